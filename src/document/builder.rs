@@ -1,0 +1,190 @@
+//! What every format reader does the same way: growing the history tree and pairing results.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::{Arguments, Call, Derived, Document, Envelope, Exchange, Message, Node, Role, Tip};
+use crate::Format;
+use crate::json::{Escaped, Value};
+
+#[derive(Default)]
+pub(crate) struct Builder<'a> {
+    pub tip: Tip,
+    pub envelope: Envelope<'a>,
+    pub notes: Vec<String>,
+    pub exchanges: Vec<Exchange<'a>>,
+    messages: Vec<Message<'a>>,
+    calls: Vec<Call<'a>>,
+    nodes: Vec<Node>,
+    /// For each id, or each tool where calls have no id, the calls of the newest reply that used it.
+    open_calls: HashMap<Cow<'a, str>, OpenCalls>,
+    /// How many runs of results have begun, which tells one reply's calls from the next one's.
+    batch: u32,
+}
+
+#[derive(Default)]
+struct OpenCalls {
+    batch: u32,
+    calls: SmallVec<[u32; 2]>,
+    answered: u32,
+}
+
+impl<'a> Builder<'a> {
+    /// Appends a message to the current history and returns its node.
+    pub fn push(&mut self, message: Message<'a>) -> u32 {
+        self.batch += u32::from(message.role != Role::Assistant);
+        let message = self.store(message);
+        self.link(message)
+    }
+
+    /// Appends a reply, and records the request that it answers.
+    pub fn push_reply(&mut self, mut message: Message<'a>, exchange: Exchange<'a>) -> u32 {
+        let history = self.tip;
+        message.exchange = Some(self.exchanges.len() as u32);
+        let node = self.push(message);
+        self.exchanges.push(Exchange { history, reply: Some(node), ..exchange });
+        node
+    }
+
+    /// Keeps a message that is in no history yet.
+    pub fn store(&mut self, message: Message<'a>) -> u32 {
+        self.messages.push(message);
+        self.messages.len() as u32 - 1
+    }
+
+    /// Appends a stored message to the current history.
+    pub fn link(&mut self, message: u32) -> u32 {
+        let node = self.nodes.len() as u32;
+        self.nodes.push(Node { message, parent: self.tip });
+        self.tip = Some(node);
+        node
+    }
+
+    pub fn node(&self, node: u32) -> Node {
+        self.nodes[node as usize]
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn stored(&self, message: u32) -> &Message<'a> {
+        &self.messages[message as usize]
+    }
+
+    pub fn message(&mut self, node: u32) -> &mut Message<'a> {
+        &mut self.messages[self.nodes[node as usize].message as usize]
+    }
+
+    /// The stored messages of the current history, oldest first.
+    pub fn current_messages(&self) -> Vec<u32> {
+        let mut messages: Vec<u32> = self.ancestry().map(|node| self.node(node).message).collect();
+        messages.reverse();
+        messages
+    }
+
+    fn ancestry(&self) -> impl Iterator<Item = u32> {
+        std::iter::successors(self.tip, |node| self.node(*node).parent)
+    }
+
+    /// Makes these stored messages the current history, keeping the nodes that it starts with.
+    pub fn replace_history(&mut self, messages: &[u32]) {
+        let nodes: Vec<u32> = self.ancestry().collect();
+        let pairs = nodes.iter().rev().zip(messages);
+        let shared = pairs.take_while(|(node, message)| self.node(**node).message == **message).count();
+        self.tip = nodes.get(nodes.len() - shared).copied();
+        for message in &messages[shared..] {
+            self.link(*message);
+        }
+    }
+
+    /// Adds a call to the reply that is being read.
+    pub fn call(&mut self, reply: &mut Message<'a>, id: Value<'_, 'a>, tool: Value<'_, 'a>, arguments: Value<'_, 'a>) {
+        let (arguments, size) = Arguments::read(arguments);
+        let call = Call { id: id.string().unwrap_or_default(), tool: tool.string().unwrap_or_default(), arguments };
+        let index = self.calls.len() as u32;
+        let open = self.open_calls.entry(pairing_key(call.id, call.tool)).or_default();
+        if open.batch != self.batch {
+            *open = OpenCalls { batch: self.batch, ..OpenCalls::default() };
+        }
+        open.calls.push(index);
+        reply.extra_size += size;
+        reply.calls.push(index);
+        self.calls.push(call);
+    }
+
+    /// Names a call whose format gives it no name.
+    pub fn name_last_call(&mut self, tool: &'static str) {
+        if let Some(call) = self.calls.last_mut() {
+            call.tool = Escaped::new(tool);
+        }
+    }
+
+    /// A result that answers the nearest earlier call with this id. Parallel calls that share an
+    /// id, or have none, are answered in order. `tool` is the name that the result itself gives.
+    pub fn result(&mut self, id: Value<'_, 'a>, tool: Value<'_, 'a>) -> Message<'a> {
+        let (id, tool) = (id.string().unwrap_or_default(), tool.string());
+        let name = tool.unwrap_or_default();
+        let paired = self.answer(&pairing_key(id, name)).or_else(|| self.answer_by_order(id, tool));
+        let index = match paired.map(|index| (index, &self.calls[index as usize])) {
+            Some((index, call)) if tool.is_none_or(|tool| tool.source() == call.tool.source()) => index,
+            paired => {
+                let arguments = paired.map_or(Arguments::Unknown, |(_, call)| call.arguments);
+                self.calls.push(Call { id, tool: name, arguments });
+                self.calls.len() as u32 - 1
+            }
+        };
+        let mut result = Message::new(Role::Result);
+        result.calls.push(index);
+        result
+    }
+
+    fn answer(&mut self, key: &str) -> Option<u32> {
+        let open = self.open_calls.get_mut(key)?;
+        // A call that is still running gets several results.
+        let call = open.calls.get(open.answered as usize).or(open.calls.last()).copied();
+        open.answered += 1;
+        call
+    }
+
+    /// Where only one side has an id, the nth result after a reply answers its nth call.
+    fn answer_by_order(&self, id: Escaped<'a>, tool: Option<Escaped<'a>>) -> Option<u32> {
+        /// Far more calls than a reply makes; keeps a long run of orphans linear.
+        const REACH: usize = 256;
+        let earlier = self.ancestry().take(REACH).map(|node| self.stored(self.node(node).message));
+        let (answered, reply) = earlier.enumerate().find(|(_, message)| message.role != Role::Result)?;
+        let index = *reply.calls.get(answered)?;
+        let call = &self.calls[index as usize];
+        let ids_differ = !id.source().is_empty() && !call.id.source().is_empty();
+        (!ids_differ && tool.is_none_or(|tool| tool.word() == call.tool.word())).then_some(index)
+    }
+
+    /// The id of the call that a stored result answers.
+    pub fn call_id(&self, message: u32) -> Option<Cow<'a, str>> {
+        let result = Some(self.stored(message)).filter(|message| message.role == Role::Result)?;
+        Some(self.calls[*result.calls.first()? as usize].id.word())
+    }
+
+    pub fn finish(self, text: &'a str, format: Format, is_log: bool) -> Document<'a> {
+        let Self { tip, envelope, notes, exchanges, messages, calls, nodes, .. } = self;
+        Document {
+            text,
+            format,
+            is_log,
+            messages,
+            calls,
+            nodes,
+            tip,
+            exchanges,
+            envelope,
+            notes,
+            derived: Derived::default(),
+        }
+    }
+}
+
+fn pairing_key<'a>(id: Escaped<'a>, tool: Escaped<'a>) -> Cow<'a, str> {
+    if id.source().is_empty() { tool.word() } else { id.word() }
+}

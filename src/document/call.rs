@@ -1,0 +1,77 @@
+//! A tool call and its arguments, which are parsed only when a rule asks about them.
+
+use std::borrow::Cow;
+
+use crate::json::{self, Escaped, Value};
+
+/// The arguments under which tools name a file, most specific first.
+const PATH_ARGUMENTS: [&str; 9] =
+    ["file_path", "filePath", "absolute_path", "notebook_path", "target_file", "path", "filepath", "filename", "file"];
+
+#[derive(Clone)]
+pub(crate) struct Call<'a> {
+    pub id: Escaped<'a>,
+    pub tool: Escaped<'a>,
+    pub arguments: Arguments<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Arguments<'a> {
+    /// The result names its tool, but the call is not in the history.
+    Unknown,
+    Json(&'a str),
+    /// A string that holds JSON, or the free text of a custom tool.
+    Quoted(Escaped<'a>),
+}
+
+impl<'a> Arguments<'a> {
+    /// The arguments and what they add to the size estimate: their length as compact JSON.
+    pub fn read(value: Value<'_, 'a>) -> (Self, usize) {
+        match value.string() {
+            Some(quoted) => {
+                let length = json::inspect(&quoted.decode(), |parsed| parsed.canonical_length());
+                (Self::Quoted(quoted), length.unwrap_or_else(|| quoted.measure().length as usize))
+            }
+            None if value.is_set() => (Self::Json(value.source()), value.canonical_length()),
+            None => (Self::Json("{}"), 2),
+        }
+    }
+
+    pub fn source(self) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Unknown => None,
+            Self::Json(source) => Some(source.into()),
+            Self::Quoted(quoted) => Some(quoted.decode()),
+        }
+    }
+
+    /// The same text for the same arguments, however a client spells them.
+    pub fn canonical(self) -> Option<String> {
+        let source = self.source()?;
+        Some(json::inspect(&source, |value| value.canonical()).unwrap_or_else(|| source.into_owned()))
+    }
+
+    /// One argument as text: a string as it reads, anything else as JSON.
+    pub fn get(self, names: &[String]) -> Option<String> {
+        json::inspect(&self.source()?, |value| {
+            let found = names.iter().fold(value, |value, name| value.get(name));
+            let text = found.string().map(|string| string.decode().into_owned());
+            text.or_else(|| found.is_set().then(|| found.canonical()))
+        })?
+    }
+
+    pub fn path(self) -> Option<String> {
+        json::inspect(&self.source()?, |value| {
+            let found = value.fields(PATH_ARGUMENTS).into_iter().find_map(Value::string);
+            found.map(|path| path.decode().into_owned())
+        })?
+    }
+
+    /// Every string among the arguments; free text counts as one.
+    pub fn each_text(self, visit: &mut impl FnMut(&str)) {
+        let Some(source) = self.source() else { return };
+        if json::inspect(&source, |value| value.each_string(&mut |string| visit(&string.decode()))).is_none() {
+            visit(&source);
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! One step of a history.
+
+use std::borrow::Cow;
+
+use smallvec::SmallVec;
+
+use super::{Block, BlockKind, Layout, Text, Tip};
+use crate::json::Span;
+use crate::time::Milliseconds;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// What the user said. An item: rules can select it.
+    Prompt,
+    /// One tool result. An item.
+    Result,
+    Assistant,
+    /// Sent and counted, but no turn and no item: what a harness injects, and text beside results.
+    Aside,
+}
+
+#[derive(Clone)]
+pub(crate) struct Message<'a> {
+    pub role: Role,
+    pub layout: Layout,
+    /// The text and image blocks. Blocks of other types are never touched, so they are not listed.
+    pub blocks: Vec<Block<'a>>,
+    /// What the rest of the message adds to the size estimate: thinking, calls, malformed blocks.
+    pub extra_size: usize,
+    /// The size estimate counts `extra_size` in place of the text, as OpenClaw does for roles of
+    /// its own. The provider bills the text all the same.
+    pub flat_size: bool,
+    /// The calls that an assistant message makes, or the one that a result answers.
+    pub calls: SmallVec<[u32; 2]>,
+    pub thinking: Vec<Thinking>,
+    pub error: bool,
+    /// The request that an assistant message answered.
+    pub exchange: Option<u32>,
+}
+
+impl<'a> Message<'a> {
+    pub fn new(role: Role) -> Self {
+        Self {
+            role,
+            layout: Layout::Blocks,
+            blocks: Vec::with_capacity(1),
+            extra_size: 0,
+            flat_size: false,
+            calls: SmallVec::new(),
+            thinking: Vec::new(),
+            error: false,
+            exchange: None,
+        }
+    }
+
+    pub fn is_item(&self) -> bool {
+        matches!(self.role, Role::Prompt | Role::Result)
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &Text<'a>> {
+        self.blocks.iter().filter_map(|block| match &block.kind {
+            BlockKind::Text(text) => Some(text),
+            BlockKind::Image | BlockKind::Vacant => None,
+        })
+    }
+
+    pub fn think(&mut self, thinking: Thinking) {
+        self.extra_size += thinking.size;
+        self.thinking.push(thinking);
+    }
+
+    /// Takes in another part of the same reply.
+    pub fn absorb(&mut self, part: Self) {
+        self.blocks.extend(part.blocks);
+        self.extra_size += part.extra_size;
+        self.calls.extend(part.calls);
+        self.thinking.extend(part.thinking);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Thinking {
+    pub size: usize,
+    pub signed: bool,
+    pub removal: Removal,
+}
+
+/// How a thinking block comes out of the document.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Removal {
+    /// By deleting this element from its list: the block, or a message that holds nothing else.
+    Element(Span),
+    /// It cannot: the format ties it to what follows.
+    Impossible,
+}
+
+/// One recorded call to the model.
+#[derive(Clone, Default)]
+pub(crate) struct Exchange<'a> {
+    /// The history that was sent.
+    pub history: Tip,
+    /// The node of the reply.
+    pub reply: Tip,
+    /// When the request was sent, since the epoch.
+    pub time: Option<Milliseconds>,
+    pub model: Option<Cow<'a, str>>,
+    pub usage: Option<Usage>,
+    pub cache_lifetime: Option<Milliseconds>,
+}
+
+/// Input tokens as the provider reported them. The parts do not overlap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Usage {
+    pub uncached: u32,
+    pub read: u32,
+    pub written: u32,
+    /// The part of `written` that went to the longer-lived, dearer cache.
+    pub written_for_long: u32,
+}
+
+impl Usage {
+    pub fn prompt(self) -> f64 {
+        f64::from(self.uncached) + f64::from(self.read) + f64::from(self.written)
+    }
+
+    /// A failed or made-up reply reports zeros.
+    pub fn if_any(self) -> Option<Self> {
+        (self.prompt() > 0.0).then_some(self)
+    }
+}

@@ -1,0 +1,96 @@
+//! Anthropic's Messages API.
+
+use super::parts::{self, Vocabulary};
+use super::request::Evidence;
+use crate::document::{Builder, Envelope, Exchange, Message, Removal, Role, Thinking, Usage, Wrapper};
+use crate::json::Value;
+
+const PARTS: Vocabulary =
+    Vocabulary { text: &["text"], image: "image", new_text: Wrapper(&r#"{"type":"text","text":"#) };
+
+pub(super) fn examine(message: Value<'_, '_>) -> Evidence {
+    let own_block = |kind: &str, part: Value<'_, '_>| {
+        kind == "redacted_thinking" || part.fields(["source", "signature"]).iter().any(|field| field.is_set())
+    };
+    if parts::any_part(message, |kind, _| matches!(kind, "tool_use" | "tool_result")) {
+        Evidence::Proof
+    } else if parts::any_part(message, own_block) {
+        Evidence::Hint
+    } else {
+        Evidence::None
+    }
+}
+
+pub(super) fn setting(key: &str, value: Value<'_, '_>, envelope: &mut Envelope<'_>) {
+    match key {
+        // Every format calls its tool definitions `tools`; they are counted here for all.
+        "system" | "tools" => parts::add_preamble(value, envelope),
+        "cache_control" => envelope.cache_lifetime = envelope.cache_lifetime.max(parts::marker_lifetime(value)),
+        "thread" => envelope.held_by_server |= value.get("previous_message_id").is_set(),
+        _ => {}
+    }
+}
+
+pub(super) fn message<'a>(message: Value<'_, 'a>, builder: &mut Builder<'a>) {
+    let [role, content] = message.fields(["role", "content"]);
+    match &*role.word() {
+        "user" => {
+            if let Some(said) = user_content(content, builder) {
+                builder.push(said);
+            }
+        }
+        "assistant" => {
+            let mut reply = reply_content(content, builder);
+            // The API refuses a message with no content, so thinking that stands alone takes it along.
+            if reply.thinking.len() == content.elements().count() {
+                reply.thinking.iter_mut().for_each(|thinking| thinking.removal = Removal::Element(message.span()));
+            }
+            builder.push_reply(reply, Exchange::default());
+        }
+        "system" => parts::add_preamble(content, &mut builder.envelope),
+        _ => {}
+    }
+}
+
+/// Appends the tool results in a user message, and returns what else it says. Beside results,
+/// that is no prompt.
+pub(super) fn user_content<'a>(content: Value<'_, 'a>, builder: &mut Builder<'a>) -> Option<Message<'a>> {
+    let mut said = Message::new(Role::Prompt);
+    PARTS.read(content, &mut said, builder, |kind, part, said, builder| {
+        if kind == "tool_result" {
+            let [id, content, error] = part.fields(["tool_use_id", "content", "is_error"]);
+            let mut result = builder.result(id, Value::default());
+            result.error = error.is_true();
+            PARTS.read_plain(content, &mut result, builder);
+            builder.push(result);
+            said.role = Role::Aside;
+        }
+    });
+    (said.role == Role::Prompt || !said.blocks.is_empty()).then_some(said)
+}
+
+pub(super) fn reply_content<'a>(content: Value<'_, 'a>, builder: &mut Builder<'a>) -> Message<'a> {
+    let mut reply = Message::new(Role::Assistant);
+    PARTS.read(content, &mut reply, builder, |kind, part, reply, builder| match kind {
+        "tool_use" => {
+            let [id, tool, arguments] = part.fields(["id", "name", "input"]);
+            builder.call(reply, id, tool, arguments);
+        }
+        _ => thinking(kind, part).into_iter().for_each(|thinking| reply.think(thinking)),
+    });
+    reply
+}
+
+pub(super) fn thinking(kind: &str, block: Value<'_, '_>) -> Option<Thinking> {
+    matches!(kind, "thinking" | "redacted_thinking").then(|| {
+        let [text, signature, data] = block.fields(["thinking", "signature", "data"]);
+        parts::thinking(block, text, signature.or(data))
+    })
+}
+
+pub(super) fn usage(usage: Value<'_, '_>) -> Option<Usage> {
+    let [uncached, read, written, split] =
+        usage.fields(["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "cache_creation"]);
+    let written_for_long = split.get("ephemeral_1h_input_tokens").count();
+    Usage { uncached: uncached.count(), read: read.count(), written: written.count(), written_for_long }.if_any()
+}

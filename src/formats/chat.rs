@@ -1,0 +1,74 @@
+//! OpenAI's Chat Completions API, and the servers and gateways that copy it.
+
+use super::anthropic;
+use super::parts::{self, Vocabulary};
+use super::request::Evidence;
+use crate::document::{Builder, Envelope, Exchange, Message, Removal, Role, Thinking, Wrapper};
+use crate::json::Value;
+use crate::time;
+
+const PARTS: Vocabulary =
+    Vocabulary { text: &["text"], image: "image_url", new_text: Wrapper(&r#"{"type":"text","text":"#) };
+
+pub(super) fn examine(message: Value<'_, '_>) -> Evidence {
+    let [role, calls, call, blocks, details] =
+        message.fields(["role", "tool_calls", "function_call", "thinking_blocks", "reasoning_details"]);
+    if matches!(&*role.word(), "tool" | "function") || calls.elements().next().is_some() || call.is_object() {
+        Evidence::Proof
+    } else if blocks.or(details).is_set() || parts::any_part(message, |kind, _| kind == PARTS.image) {
+        Evidence::Hint
+    } else {
+        Evidence::None
+    }
+}
+
+pub(super) fn setting(key: &str, value: Value<'_, '_>, envelope: &mut Envelope<'_>) {
+    match key {
+        "functions" => parts::add_preamble(value, envelope),
+        // The Responses API has the same option.
+        "prompt_cache_options" => {
+            envelope.cache_lifetime = envelope.cache_lifetime.max(time::parse_duration(&value.get("ttl").word()));
+        }
+        _ => {}
+    }
+}
+
+pub(super) fn message<'a>(message: Value<'_, 'a>, builder: &mut Builder<'a>) {
+    let [role, content, id, name] = message.fields(["role", "content", "tool_call_id", "name"]);
+    let mut item = match &*role.word() {
+        "user" => Message::new(Role::Prompt),
+        "tool" | "function" => builder.result(id, name),
+        "assistant" => return reply(message, content, builder),
+        "system" | "developer" => return parts::add_preamble(content, &mut builder.envelope),
+        _ => return,
+    };
+    PARTS.read_plain(content, &mut item, builder);
+    builder.push(item);
+}
+
+fn reply<'a>(message: Value<'_, 'a>, content: Value<'_, 'a>, builder: &mut Builder<'a>) {
+    let [calls, lone_call, reasoning, blocks, details] =
+        message.fields(["tool_calls", "function_call", "reasoning_content", "thinking_blocks", "reasoning_details"]);
+    let mut reply = Message::new(Role::Assistant);
+    // Gateways carry Claude's signed thinking in the content or in a list beside it.
+    PARTS.read(content, &mut reply, builder, |kind, part, reply, _| {
+        anthropic::thinking(kind, part).into_iter().for_each(|thinking| reply.think(thinking));
+    });
+    for block in blocks.elements().chain(details.elements()) {
+        let [thinking, text, signature, data] = block.fields(["thinking", "text", "signature", "data"]);
+        reply.think(parts::thinking(block, thinking.or(text), signature.or(data)));
+    }
+    if reply.thinking.is_empty() && reasoning.is_set() {
+        reply.think(Thinking { size: parts::weight(reasoning), signed: false, removal: Removal::Impossible });
+    }
+    for call in calls.elements().chain(lone_call.is_object().then_some(lone_call)) {
+        let [id, function, custom] = call.fields(["id", "function", "custom"]);
+        let [tool, arguments, input] = function.or(custom).or(call).fields(["name", "arguments", "input"]);
+        builder.call(&mut reply, id, tool, arguments.or(input));
+    }
+    if reply.calls.is_empty() && reply.texts().all(|text| text.measure.length == 0) {
+        let signed = reply.thinking.iter_mut().filter(|thinking| thinking.signed);
+        signed.for_each(|thinking| thinking.removal = Removal::Element(message.span()));
+    }
+    builder.push_reply(reply, Exchange::default());
+}

@@ -1,0 +1,105 @@
+//! Gemini's `generateContent`. The API takes its keys in camel case and in snake case.
+
+use super::parts;
+use super::request::Evidence;
+use crate::document::{
+    Block, BlockKind, Builder, Envelope, Exchange, Layout, Message, Removal, Role, Text, Thinking, Wrapper,
+};
+use crate::json::Value;
+
+const NEW_PART: Wrapper = Wrapper(&r#"{"text":"#);
+const NEW_OUTPUT: Wrapper = Wrapper(&r#"{"output":"#);
+const NEW_ERROR: Wrapper = Wrapper(&r#"{"error":"#);
+
+pub(super) fn examine(content: Value<'_, '_>) -> Evidence {
+    let [parts, other] = content.fields(["parts", "content"]);
+    if parts.is_array() && !other.is_set() { Evidence::Proof } else { Evidence::None }
+}
+
+pub(super) fn setting(key: &str, value: Value<'_, '_>, envelope: &mut Envelope<'_>) {
+    if matches!(key, "systemInstruction" | "system_instruction") {
+        parts::add_preamble(value, envelope);
+    }
+}
+
+fn either<'n, 'a>(object: Value<'n, 'a>, camel: &str, snake: &str) -> Value<'n, 'a> {
+    let [camel, snake] = object.fields([camel, snake]);
+    camel.or(snake)
+}
+
+pub(super) fn content<'a>(content: Value<'_, 'a>, builder: &mut Builder<'a>) {
+    let [role, parts] = content.fields(["role", "parts"]);
+    match &*role.word() {
+        "model" => reply(parts, builder),
+        "system" => parts::add_preamble(parts, &mut builder.envelope),
+        _ if parts.is_array() => user(parts, builder),
+        _ => {}
+    }
+}
+
+fn reply<'a>(parts: Value<'_, 'a>, builder: &mut Builder<'a>) {
+    let mut reply = Message::new(Role::Assistant);
+    for part in parts.elements() {
+        let [text, thought] = part.fields(["text", "thought"]);
+        let seal = parts::weight(either(part, "thoughtSignature", "thought_signature"));
+        if thought.is_true() || seal > 0 {
+            let size = seal + if thought.is_true() { parts::weight(text) } else { 0 };
+            reply.think(Thinking { size, signed: seal > 0, removal: Removal::Impossible });
+        }
+        reply.blocks.extend(Block::string(text).filter(|_| !thought.is_true()));
+        let call = either(part, "functionCall", "function_call");
+        if call.is_object() {
+            let [id, tool, arguments] = call.fields(["id", "name", "args"]);
+            builder.call(&mut reply, id, tool, arguments);
+        }
+    }
+    builder.push_reply(reply, Exchange::default());
+}
+
+fn user<'a>(parts: Value<'_, 'a>, builder: &mut Builder<'a>) {
+    let mut said = Message::new(Role::Prompt);
+    for part in parts.elements() {
+        let response = either(part, "functionResponse", "function_response");
+        if response.is_object() {
+            result(response, builder);
+            said.role = Role::Aside;
+        } else {
+            said.blocks.extend(Block::text(part, part.get("text"), Value::default()).or_else(|| image(part)));
+        }
+    }
+    if said.role == Role::Prompt || !said.blocks.is_empty() {
+        builder.push(said);
+    }
+}
+
+fn image<'a>(part: Value<'_, 'a>) -> Option<Block<'a>> {
+    let media = either(part, "inlineData", "inline_data").or(either(part, "fileData", "file_data"));
+    let is_image = either(media, "mimeType", "mime_type").word().starts_with("image/");
+    is_image.then(|| Block::image(part, NEW_PART, Value::default()))
+}
+
+/// `response` must stay an object. One with a single string reads as that string, and any other
+/// as its JSON.
+fn result<'a>(source: Value<'_, 'a>, builder: &mut Builder<'a>) {
+    let [id, tool, response, media] = source.fields(["id", "name", "response", "parts"]);
+    let mut result = builder.result(id, tool);
+    result.error = response.get("error").is_set();
+    result.layout = if response.is_object() { Layout::FirstBlock } else { Layout::Fixed };
+    let mut members = response.members();
+    let only_string = members.next().filter(|_| members.next().is_none()).and_then(|(_, value)| Block::string(value));
+    if let Some(block) = only_string {
+        result.blocks.push(block);
+    } else if response.is_object() {
+        let text = Text::new(&response.canonical());
+        let wrapper = Some(if result.error { NEW_ERROR } else { NEW_OUTPUT });
+        result.blocks.push(Block {
+            kind: BlockKind::Text(text),
+            target: response.span(),
+            wrapper,
+            element: None,
+            marker: None,
+        });
+    }
+    result.blocks.extend(media.elements().filter_map(image));
+    builder.push(result);
+}

@@ -1,0 +1,99 @@
+//! Content that is a string or a list of typed parts, as in every format but Gemini's.
+
+use crate::document::{Block, Builder, Envelope, Message, Removal, Role, Text, Thinking, Wrapper};
+use crate::json::Value;
+use crate::time::{self, Milliseconds};
+
+/// A format's names for the parts that rules can edit.
+pub(super) struct Vocabulary {
+    pub text: &'static [&'static str],
+    pub image: &'static str,
+    pub new_text: Wrapper,
+}
+
+impl Vocabulary {
+    /// Adds the text and images of `content` to a message, and hands other parts to `other` with
+    /// their type.
+    #[inline]
+    pub fn read<'n, 'a>(
+        &self,
+        content: Value<'n, 'a>,
+        message: &mut Message<'a>,
+        builder: &mut Builder<'a>,
+        mut other: impl FnMut(&str, Value<'n, 'a>, &mut Message<'a>, &mut Builder<'a>),
+    ) {
+        message.blocks.extend(Block::string(content));
+        if message.is_item() && content.is_array() && content.elements().next().is_none() {
+            message.blocks.push(Block::vacant(content, self.new_text));
+        }
+        for part in content.elements() {
+            let [kind, text, anthropic_marker, openai_marker] =
+                part.fields(["type", "text", "cache_control", "prompt_cache_breakpoint"]);
+            builder.envelope.cache_lifetime = builder.envelope.cache_lifetime.max(marker_lifetime(anthropic_marker));
+            let (kind, marker) = (kind.word(), anthropic_marker.or(openai_marker));
+            if self.text.contains(&&*kind) {
+                match Block::text(part, text, marker) {
+                    Some(block) => message.blocks.push(block),
+                    // OpenClaw counts a malformed text block as its JSON.
+                    None if message.is_item() => message.extra_size += json_weight(part),
+                    None => {}
+                }
+            } else if kind == self.image && message.role != Role::Assistant {
+                message.blocks.push(Block::image(part, self.new_text, marker));
+            } else {
+                other(&kind, part, message, builder);
+            }
+        }
+    }
+
+    /// [`Self::read`], where no other part matters.
+    pub fn read_plain<'a>(&self, content: Value<'_, 'a>, message: &mut Message<'a>, builder: &mut Builder<'a>) {
+        self.read(content, message, builder, |_, _, _, _| {});
+    }
+}
+
+/// How long an Anthropic-style `cache_control` marker asks the cache to live.
+#[inline]
+pub(super) fn marker_lifetime(marker: Value<'_, '_>) -> Option<Milliseconds> {
+    marker.is_object().then(|| time::parse_duration(&marker.get("ttl").word()).unwrap_or(5 * time::MINUTE))
+}
+
+/// Counts a system prompt, a system message or the tool definitions.
+pub(super) fn add_preamble(value: Value<'_, '_>, envelope: &mut Envelope<'_>) {
+    envelope.preamble += value.canonical_length();
+    let lifetimes = value.elements().map(|block| marker_lifetime(block.get("cache_control")));
+    envelope.preamble_lifetime = envelope.preamble_lifetime.max(lifetimes.max().flatten());
+}
+
+pub(super) fn weight(value: Value<'_, '_>) -> usize {
+    value.string().map_or(0, |string| string.measure().weight as usize)
+}
+
+fn json_weight(value: Value<'_, '_>) -> usize {
+    Text::new(&value.canonical()).measure.weight as usize
+}
+
+/// A thinking block that can be deleted from its list.
+pub(super) fn thinking(block: Value<'_, '_>, text: Value<'_, '_>, seal: Value<'_, '_>) -> Thinking {
+    let seal = weight(seal);
+    Thinking { size: weight(text) + seal, signed: seal > 0, removal: Removal::Element(block.span()) }
+}
+
+/// A moment, written as RFC 3339 or as milliseconds since the epoch.
+pub(super) fn moment(value: Value<'_, '_>) -> Option<Milliseconds> {
+    match value.string() {
+        Some(text) => time::parse_moment(&text.word()),
+        None => value.number().map(|number| number as Milliseconds).filter(|moment| *moment > 0),
+    }
+}
+
+/// Whether one of the parts of a message's content passes the test, given its type.
+pub(super) fn any_part<'n, 'a>(message: Value<'n, 'a>, test: impl Fn(&str, Value<'n, 'a>) -> bool) -> bool {
+    message.get("content").elements().any(|part| test(&part.get("type").word(), part))
+}
+
+/// Whether the first text of a message opens with one of a harness's tags.
+pub(super) fn opens_with(message: &Message<'_>, tags: &[&str]) -> bool {
+    let text = message.texts().next().map(Text::decode).unwrap_or_default();
+    tags.iter().any(|tag| text.trim_start().starts_with(tag))
+}

@@ -1,0 +1,105 @@
+//! The messages of pi and OpenClaw.
+
+use super::parts::{self, Vocabulary};
+use super::request::Evidence;
+use crate::document::{Block, Builder, Exchange, Message, Role, Usage, Wrapper};
+use crate::json::Value;
+use crate::time::{HOUR, MINUTE};
+
+pub(super) const PARTS: Vocabulary =
+    Vocabulary { text: &["text"], image: "image", new_text: Wrapper(&r#"{"type":"text","text":"#) };
+
+/// What OpenClaw's estimate gives a message of a role that it does not read.
+const OTHER_ROLE_SIZE: usize = 256;
+const OTHER_ROLES: [&str; 5] = ["compactionSummary", "branchSummary", "custom", "hookMessage", "bashExecution"];
+
+pub(super) fn examine(message: Value<'_, '_>) -> Evidence {
+    let [role, stop_reason] = message.fields(["role", "stopReason"]);
+    let own_block = |_: &str, part: Value<'_, '_>| {
+        part.fields(["mimeType", "thinkingSignature"]).iter().any(|field| field.is_set())
+    };
+    if role.word() == "toolResult" || parts::any_part(message, |kind, _| kind == "toolCall") {
+        Evidence::Proof
+    } else if stop_reason.is_set() || OTHER_ROLES.contains(&&*role.word()) || parts::any_part(message, own_block) {
+        Evidence::Hint
+    } else {
+        Evidence::None
+    }
+}
+
+pub(super) fn message<'a>(message: Value<'_, 'a>, builder: &mut Builder<'a>) {
+    let [role, content] = message.fields(["role", "content"]);
+    match &*role.word() {
+        "user" => {
+            let mut prompt = Message::new(Role::Prompt);
+            PARTS.read_plain(content, &mut prompt, builder);
+            builder.push(prompt);
+        }
+        "toolResult" => {
+            let [id, tool, error] = message.fields(["toolCallId", "toolName", "isError"]);
+            let mut result = builder.result(id, tool);
+            result.error = error.is_true();
+            PARTS.read_plain(content, &mut result, builder);
+            builder.push(result);
+        }
+        "assistant" => reply(message, content, builder),
+        "system" | "developer" => parts::add_preamble(content, &mut builder.envelope),
+        _ => {
+            let aside = aside(message, builder);
+            builder.push(aside);
+        }
+    }
+}
+
+fn reply<'a>(message: Value<'_, 'a>, content: Value<'_, 'a>, builder: &mut Builder<'a>) {
+    let mut reply = Message::new(Role::Assistant);
+    reply_content(content, &mut reply, builder);
+    let [model, usage, timestamp] = message.fields(["model", "usage", "timestamp"]);
+    let [uncached, read, written, written_for_long] =
+        usage.fields(["input", "cacheRead", "cacheWrite", "cacheWrite1h"]).map(Value::count);
+    if written_for_long > 0 || (written > 0 && builder.envelope.cache_lifetime.is_some()) {
+        builder.envelope.cache_lifetime = Some(if written_for_long > 0 { HOUR } else { 5 * MINUTE });
+    }
+    let model = model.string().map(|model| model.word());
+    builder.envelope.model = model.clone().or(builder.envelope.model.take());
+    let exchange = Exchange {
+        // The message's own clock is the start of the request; the log entry's is its end.
+        time: parts::moment(timestamp),
+        usage: Usage { uncached, read, written, written_for_long }.if_any(),
+        cache_lifetime: builder.envelope.cache_lifetime,
+        model,
+        ..Exchange::default()
+    };
+    builder.push_reply(reply, exchange);
+}
+
+pub(super) fn reply_content<'a>(content: Value<'_, 'a>, reply: &mut Message<'a>, builder: &mut Builder<'a>) {
+    PARTS.read(content, reply, builder, |kind, part, reply, builder| match kind {
+        "toolCall" => {
+            let [id, tool, arguments] = part.fields(["id", "name", "arguments"]);
+            builder.call(reply, id, tool, arguments);
+        }
+        "thinking" | "redacted_thinking" => {
+            let [text, signature, data] = part.fields(["thinking", "thinkingSignature", "data"]);
+            let mut thinking = parts::thinking(part, text, signature);
+            if kind == "redacted_thinking" {
+                thinking.size += parts::weight(data);
+                thinking.signed = true;
+            }
+            reply.think(thinking);
+        }
+        _ => {}
+    });
+}
+
+/// A summary, a shell command that the user ran, or an extension's message.
+pub(super) fn aside<'a>(source: Value<'_, 'a>, builder: &mut Builder<'a>) -> Message<'a> {
+    let mut aside = Message { extra_size: OTHER_ROLE_SIZE, flat_size: true, ..Message::new(Role::Aside) };
+    let [content, summary, command, output, excluded] =
+        source.fields(["content", "summary", "command", "output", "excludeFromContext"]);
+    if !excluded.is_true() {
+        PARTS.read_plain(content, &mut aside, builder);
+        aside.blocks.extend([summary, command, output].into_iter().filter_map(Block::string));
+    }
+    aside
+}

@@ -1,0 +1,159 @@
+//! The session logs of pi and OpenClaw. Version 1 is a plain sequence; later versions are a tree.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+
+use super::log::LogReader;
+use super::{parts, pi};
+use crate::document::{Builder, Message, Role, Tip};
+use crate::json::Value;
+
+pub(super) fn recognises(entry: Value<'_, '_>) -> bool {
+    let [kind, message] = entry.fields(["type", "message"]);
+    kind.word() == "session" || (kind.word() == "message" && message.is_object())
+}
+
+#[derive(Default)]
+pub(super) struct Reader<'a> {
+    entries: Vec<Entry<'a>>,
+    by_id: HashMap<Cow<'a, str>, usize>,
+}
+
+struct Entry<'a> {
+    parent: Option<usize>,
+    effect: Effect,
+    /// The history after this entry, less the changes that are still `pending`.
+    tip: Tip,
+    /// An edit or a compaction is not in `tip` yet. They come in runs, and one rebuild serves a run.
+    pending: bool,
+    model: Option<Cow<'a, str>>,
+}
+
+/// What an entry does to the history. The numbers are stored messages and entries.
+#[derive(Clone, Copy)]
+enum Effect {
+    None,
+    Adds(u32),
+    Compacts { summary: u32, first_kept: Option<usize> },
+    Edits { target: usize, replacement: Option<u32> },
+}
+
+impl<'a> LogReader<'a> for Reader<'a> {
+    fn entry(&mut self, entry: Value<'_, 'a>, builder: &mut Builder<'a>) {
+        let [kind, id, parent, message] = entry.fields(["type", "id", "parentId", "message"]);
+        let kind = kind.word();
+        let parent = match parent.string() {
+            Some(id) => self.by_id.get(&id.word()).copied(),
+            None if parent.is_null() => None,
+            None => self.entries.len().checked_sub(1),
+        };
+        let adds = matches!(&*kind, "message" | "custom_message" | "branch_summary");
+        let mut pending = self.resume(parent, adds, builder);
+        let before = builder.tip;
+        let mut effect = Effect::None;
+        match &*kind {
+            "message" => self.message(entry, message, builder),
+            "branch_summary" if entry.get("summary").word().is_empty() => {}
+            "custom_message" | "branch_summary" => {
+                let aside = pi::aside(entry, builder);
+                builder.push(aside);
+            }
+            "compaction" => effect = self.compaction(entry, builder),
+            "context_edit" => effect = self.edit(entry, builder).unwrap_or(Effect::None),
+            "model_change" | "session" if entry.get("modelId").is_set() => {
+                builder.envelope.model = Some(entry.get("modelId").word());
+            }
+            _ => {}
+        }
+        pending |= !matches!(effect, Effect::None);
+        if let Some(node) = builder.tip.filter(|_| builder.tip != before) {
+            effect = Effect::Adds(builder.node(node).message);
+        }
+        if let Some(id) = id.string() {
+            self.by_id.insert(id.word(), self.entries.len());
+        }
+        self.entries.push(Entry { parent, effect, tip: builder.tip, pending, model: builder.envelope.model.clone() });
+    }
+
+    fn finish(&mut self, builder: &mut Builder<'a>) {
+        self.resume(self.entries.len().checked_sub(1), true, builder);
+    }
+}
+
+impl<'a> Reader<'a> {
+    /// Puts the builder where `entry` left it, and returns whether changes are still pending.
+    fn resume(&self, entry: Option<usize>, settle: bool, builder: &mut Builder<'a>) -> bool {
+        let Some(index) = entry else {
+            builder.tip = None;
+            return false;
+        };
+        let entry = &self.entries[index];
+        builder.tip = entry.tip;
+        builder.envelope.model.clone_from(&entry.model);
+        if entry.pending && settle {
+            builder.replace_history(&self.context(index));
+        }
+        entry.pending && !settle
+    }
+
+    /// The messages that pi sends after an entry: the last compaction's summary, what it kept and
+    /// what followed, each in its newest edit.
+    fn context(&self, last: usize) -> Vec<u32> {
+        let mut edits = HashMap::default();
+        let mut messages = Vec::new();
+        let mut compaction = None;
+        for index in std::iter::successors(Some(last), |index| self.entries[*index].parent) {
+            if compaction
+                .is_some_and(|(_, first_kept): (u32, Option<usize>)| first_kept.is_none_or(|first| index < first))
+            {
+                break;
+            }
+            match self.entries[index].effect {
+                Effect::Adds(message) => messages.extend(edits.get(&index).copied().unwrap_or(Some(message))),
+                Effect::Edits { target, replacement } => drop(edits.entry(target).or_insert(replacement)),
+                Effect::Compacts { summary, first_kept } => compaction = compaction.or(Some((summary, first_kept))),
+                Effect::None => {}
+            }
+        }
+        messages.extend(compaction.map(|(summary, _)| summary));
+        messages.reverse();
+        messages
+    }
+
+    fn message(&self, entry: Value<'_, 'a>, message: Value<'_, 'a>, builder: &mut Builder<'a>) {
+        let known = builder.exchanges.len();
+        pi::message(message, builder);
+        if let Some(exchange) = builder.exchanges.get_mut(known) {
+            exchange.time = exchange.time.or_else(|| parts::moment(entry.get("timestamp")));
+        }
+    }
+
+    fn compaction(&self, entry: Value<'_, 'a>, builder: &mut Builder<'a>) -> Effect {
+        let [id, index] = entry.fields(["firstKeptEntryId", "firstKeptEntryIndex"]);
+        let first_kept = self.by_id.get(&id.word()).copied().or(index.number().map(|index| index as usize));
+        let summary = pi::aside(entry, builder);
+        Effect::Compacts { summary: builder.store(summary), first_kept }
+    }
+
+    fn edit(&self, entry: Value<'_, 'a>, builder: &mut Builder<'a>) -> Option<Effect> {
+        let [target, replacement] = entry.fields(["targetId", "replacement"]);
+        let target = *self.by_id.get(&target.word())?;
+        let Effect::Adds(original) = self.entries[target].effect else { return None };
+        if !replacement.is_set() {
+            return Some(Effect::Edits { target, replacement: None });
+        }
+        let content = replacement.get("content").or(replacement);
+        let original = builder.stored(original);
+        let mut edited = Message { error: original.error, exchange: original.exchange, ..Message::new(original.role) };
+        match edited.role {
+            Role::Assistant => pi::reply_content(content, &mut edited, builder),
+            Role::Aside => edited = pi::aside(replacement, builder),
+            Role::Prompt | Role::Result => {
+                edited.calls.clone_from(&original.calls);
+                pi::PARTS.read_plain(content, &mut edited, builder);
+            }
+        }
+        Some(Effect::Edits { target, replacement: Some(builder.store(edited)) })
+    }
+}

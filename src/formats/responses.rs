@@ -1,0 +1,133 @@
+//! OpenAI's Responses API: a flat list of items, of which several make one reply.
+
+use super::parts::{self, Vocabulary};
+use super::request::Evidence;
+use crate::document::{Block, Builder, Envelope, Exchange, Layout, Message, Removal, Role, Thinking, Wrapper};
+use crate::json::Value;
+
+const PARTS: Vocabulary = Vocabulary {
+    text: &["input_text", "output_text", "text"],
+    image: "input_image",
+    new_text: Wrapper(&r#"{"type":"input_text","text":"#),
+};
+
+/// The calls that the client runs. Each is answered by an item of the same type with `_output`.
+const CALLS: [&str; 6] =
+    ["function_call", "custom_tool_call", "local_shell_call", "shell_call", "apply_patch_call", "computer_call"];
+
+fn is_output(kind: &str) -> bool {
+    kind.strip_suffix("_output").is_some_and(|call| CALLS.contains(&call))
+}
+
+pub(super) fn examine(item: Value<'_, '_>) -> Evidence {
+    let kind = item.get("type").word();
+    if CALLS.contains(&&*kind) || is_output(&kind) || kind == "reasoning" {
+        Evidence::Proof
+    } else if parts::any_part(item, |kind, _| {
+        kind.starts_with("input_") && kind != "input_audio" || kind == "output_text"
+    }) {
+        Evidence::Hint
+    } else {
+        Evidence::None
+    }
+}
+
+pub(super) fn setting(key: &str, value: Value<'_, '_>, envelope: &mut Envelope<'_>) {
+    match key {
+        "instructions" => parts::add_preamble(value, envelope),
+        "previous_response_id" | "conversation" => envelope.held_by_server |= value.is_set(),
+        _ => {}
+    }
+}
+
+/// An `input` that is a plain string.
+pub(super) fn lone_prompt<'a>(input: Value<'_, 'a>, builder: &mut Builder<'a>) {
+    let mut prompt = Message::new(Role::Prompt);
+    prompt.blocks.extend(Block::string(input));
+    builder.push(prompt);
+}
+
+/// Gathers the items of one reply into one assistant message.
+#[derive(Default)]
+pub(super) struct Steps {
+    open: Option<u32>,
+}
+
+impl Steps {
+    /// Ends the reply that is being gathered.
+    pub fn close(&mut self) {
+        self.open = None;
+    }
+
+    pub fn item<'a>(&mut self, item: Value<'_, 'a>, builder: &mut Builder<'a>) {
+        let [kind, role, content] = item.fields(["type", "role", "content"]);
+        let mut part = Message::new(Role::Assistant);
+        match (&*kind.word(), &*role.word()) {
+            ("message" | "", "system" | "developer") => return parts::add_preamble(content, &mut builder.envelope),
+            ("message" | "", "user") => {
+                part.role = Role::Prompt;
+                PARTS.read_plain(content, &mut part, builder);
+            }
+            ("message" | "", "assistant") => {
+                // A reply says its text once, before its calls.
+                self.open = self.open.filter(|node| {
+                    let open = builder.message(*node);
+                    open.blocks.is_empty() && open.calls.is_empty()
+                });
+                PARTS.read_plain(content, &mut part, builder);
+            }
+            ("reasoning", _) => part.think(reasoning(item)),
+            (kind, _) if CALLS.contains(&kind) => call(kind, item, &mut part, builder),
+            (kind, _) if is_output(kind) => part = output(kind, item, builder),
+            _ => return,
+        }
+        self.open = match self.open {
+            _ if part.role != Role::Assistant => {
+                builder.push(part);
+                None
+            }
+            Some(node) => {
+                builder.message(node).absorb(part);
+                Some(node)
+            }
+            None => Some(builder.push_reply(part, Exchange::default())),
+        };
+    }
+}
+
+/// The API refuses an item that has lost the reasoning before it.
+fn reasoning(item: Value<'_, '_>) -> Thinking {
+    let [summary, content, encrypted] = item.fields(["summary", "content", "encrypted_content"]);
+    let text: usize = summary.elements().chain(content.elements()).map(|part| parts::weight(part.get("text"))).sum();
+    let seal = parts::weight(encrypted);
+    Thinking { size: text + seal, signed: seal > 0, removal: Removal::Impossible }
+}
+
+fn call<'a>(kind: &str, item: Value<'_, 'a>, reply: &mut Message<'a>, builder: &mut Builder<'a>) {
+    let [id, tool, arguments, input, action, operation] =
+        item.fields(["call_id", "name", "arguments", "input", "action", "operation"]);
+    builder.call(reply, id, tool, arguments.or(input).or(action).or(operation));
+    if !tool.is_set() {
+        // A built-in tool has no name but its type.
+        let built_in = CALLS[2..].iter().find(|known| **known == kind).and_then(|kind| kind.strip_suffix("_call"));
+        builder.name_last_call(built_in.unwrap_or_default());
+    }
+}
+
+fn output<'a>(kind: &str, item: Value<'_, 'a>, builder: &mut Builder<'a>) -> Message<'a> {
+    let [call_id, id, tool, output, status] = item.fields(["call_id", "id", "name", "output", "status"]);
+    let mut result = builder.result(if kind == "local_shell_call_output" { call_id.or(id) } else { call_id }, tool);
+    result.error = status.word() == "failed";
+    if output.is_object() {
+        result.layout = Layout::Fixed;
+        if output.get("type").word() == "computer_screenshot" {
+            result.blocks.push(Block::image(output, PARTS.new_text, Value::default()));
+        }
+    } else if kind == "shell_call_output" {
+        let streams = output.elements().flat_map(|chunk| chunk.fields(["stdout", "stderr"]));
+        result.blocks.extend(streams.filter(|stream| stream.source() != r#""""#).filter_map(Block::string));
+    } else {
+        PARTS.read_plain(output, &mut result, builder);
+    }
+    result
+}

@@ -1,0 +1,100 @@
+//! Decoding and cutting a string that is still in its escaped form.
+
+use std::borrow::Cow;
+
+/// What stands between the quotes of a valid JSON string.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Escaped<'a>(&'a str);
+
+/// What goes between the quotes to say `text`.
+pub(crate) fn escape(text: &str) -> String {
+    let mut quoted = Vec::with_capacity(text.len() + text.len() / 8 + 2);
+    // Neither step can fail: memory takes any write, and escaping keeps UTF-8 whole.
+    serde_json::to_writer(&mut quoted, text).unwrap_or_default();
+    let inside = quoted.get(1..quoted.len().saturating_sub(1)).unwrap_or_default();
+    simdutf8::basic::from_utf8(inside).unwrap_or_default().to_owned()
+}
+
+impl<'a> Escaped<'a> {
+    pub fn new(source: &'a str) -> Self {
+        Self(source)
+    }
+
+    pub fn source(self) -> &'a str {
+        self.0
+    }
+
+    /// [`Self::decode`] for a few bytes, where setting up a vector search costs more than it saves.
+    #[inline]
+    pub fn word(self) -> Cow<'a, str> {
+        if self.0.as_bytes().contains(&b'\\') { self.decode() } else { Cow::Borrowed(self.0) }
+    }
+
+    /// The text. Half a surrogate pair becomes U+FFFD, which has the same length and is safe to send.
+    pub fn decode(self) -> Cow<'a, str> {
+        let bytes = self.0.as_bytes();
+        let mut text = String::new();
+        let mut done = 0;
+        for at in memchr::memchr_iter(b'\\', bytes) {
+            if at < done {
+                continue;
+            }
+            text.reserve(bytes.len() - done);
+            let (character, width) = unescape(&bytes[at..]);
+            text.push_str(self.0.get(done..at).unwrap_or_default());
+            text.push(character.unwrap_or(char::REPLACEMENT_CHARACTER));
+            done = at + width;
+        }
+        if done == 0 {
+            return Cow::Borrowed(self.0);
+        }
+        text.push_str(self.0.get(done..).unwrap_or_default());
+        Cow::Owned(text)
+    }
+
+    /// The same source for the same text, whichever escapes its writer chose.
+    pub fn canonical(self) -> Cow<'a, str> {
+        let bytes = self.0.as_bytes();
+        let is_optional = |at: usize| matches!(bytes.get(at + 1), Some(b'u' | b'/'));
+        if memchr::memchr_iter(b'\\', bytes).any(is_optional) { escape(&self.decode()).into() } else { self.0.into() }
+    }
+
+    /// Splits at or before a byte offset, never inside a character or an escape.
+    pub fn split_near(self, offset: usize) -> (Self, Self) {
+        /// The longest escape is a surrogate pair, but its second half begins within this reach.
+        const REACH: usize = 6;
+        let bytes = self.0.as_bytes();
+        let mut at = offset.min(bytes.len());
+        while !self.0.is_char_boundary(at) || (at < bytes.len() && bytes[at.saturating_sub(REACH)..at].contains(&b'\\'))
+        {
+            at -= 1;
+        }
+        let (before, after) = self.0.split_at(at);
+        (Self(before), Self(after))
+    }
+}
+
+/// The character that the escape at the start of `bytes` stands for, and how many bytes it takes.
+/// No character means half a surrogate pair.
+#[inline]
+pub(super) fn unescape(bytes: &[u8]) -> (Option<char>, usize) {
+    let character = match bytes.get(1) {
+        Some(b'n') => '\n',
+        Some(b't') => '\t',
+        Some(b'r') => '\r',
+        Some(b'b') => '\u{8}',
+        Some(b'f') => '\u{c}',
+        Some(b'u') => return unescape_unicode(bytes),
+        other => char::from(other.copied().unwrap_or(b'\\')),
+    };
+    (Some(character), 2)
+}
+
+fn unescape_unicode(bytes: &[u8]) -> (Option<char>, usize) {
+    let unit = |at: usize| {
+        let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        digits.iter().try_fold(0, |sum, digit| Some(sum * 16 + char::from(*digit).to_digit(16)? as u16))
+    };
+    let character = char::decode_utf16([0, 6].into_iter().map_while(unit)).next().and_then(Result::ok);
+    (character, 6 * character.map_or(1, char::len_utf16))
+}

@@ -1,0 +1,151 @@
+//! Finding one's way in a scanned value.
+
+use super::{Escaped, Span};
+
+/// The key of an object's member, without its quotes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Key {
+    pub span: Span,
+    pub escaped: bool,
+}
+
+/// One value of the index. Its descendants follow it directly.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Node {
+    pub key: Key,
+    pub span: Span,
+    /// How many nodes this value takes, itself included.
+    pub extent: u32,
+}
+
+/// A JSON value, or the absence of one. Every question has an answer on a value of the wrong
+/// kind, so readers can ask for what they know and leave the rest alone.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Value<'n, 'a> {
+    text: &'a str,
+    nodes: &'n [Node],
+}
+
+impl<'n, 'a> Value<'n, 'a> {
+    pub(super) fn new(text: &'a str, nodes: &'n [Node]) -> Self {
+        Self { text, nodes }
+    }
+
+    #[inline]
+    pub fn span(self) -> Span {
+        self.nodes.first().map_or_else(Span::default, |node| node.span)
+    }
+
+    /// The value together with its key.
+    pub fn member_span(self) -> Option<Span> {
+        let node = self.nodes.first()?;
+        Some(Span::new(node.key.span.start().checked_sub(1)?, node.span.end()))
+    }
+
+    pub fn source(self) -> &'a str {
+        self.span().of(self.text)
+    }
+
+    #[inline]
+    fn opens_with(self, byte: u8) -> bool {
+        self.nodes.first().is_some_and(|node| self.text.as_bytes().get(node.span.start()) == Some(&byte))
+    }
+
+    /// Present and not `null`.
+    #[inline]
+    pub fn is_set(self) -> bool {
+        !self.nodes.is_empty() && !self.is_null()
+    }
+
+    pub fn is_null(self) -> bool {
+        self.opens_with(b'n')
+    }
+
+    pub fn is_true(self) -> bool {
+        self.opens_with(b't')
+    }
+
+    #[inline]
+    pub fn is_object(self) -> bool {
+        self.opens_with(b'{')
+    }
+
+    #[inline]
+    pub fn is_array(self) -> bool {
+        self.opens_with(b'[')
+    }
+
+    #[inline]
+    pub fn string(self) -> Option<Escaped<'a>> {
+        self.opens_with(b'"').then(|| Escaped::new(self.span().inside().of(self.text)))
+    }
+
+    /// The text of a short string, such as a role or a name; empty for anything else.
+    #[inline]
+    pub fn word(self) -> std::borrow::Cow<'a, str> {
+        self.string().unwrap_or_default().word()
+    }
+
+    pub fn number(self) -> Option<f64> {
+        self.source().parse().ok()
+    }
+
+    /// A count, with anything that is not one taken as zero.
+    pub fn count(self) -> u32 {
+        self.source().parse().unwrap_or_else(|_| self.number().unwrap_or_default() as u32)
+    }
+
+    #[inline]
+    fn children(self, wanted: bool) -> impl Iterator<Item = Self> + use<'n, 'a> {
+        let mut rest = self.nodes.get(1..).filter(|_| wanted).unwrap_or_default();
+        std::iter::from_fn(move || {
+            let (nodes, after) = rest.split_at_checked(rest.first()?.extent as usize)?;
+            rest = after;
+            Some(Self { text: self.text, nodes })
+        })
+    }
+
+    #[inline]
+    pub fn elements(self) -> impl Iterator<Item = Self> + use<'n, 'a> {
+        self.children(self.is_array())
+    }
+
+    pub fn members(self) -> impl Iterator<Item = (Escaped<'a>, Self)> + use<'n, 'a> {
+        self.children(self.is_object()).map(|child| (Escaped::new(child.key().span.of(child.text)), child))
+    }
+
+    #[inline]
+    fn key(self) -> Key {
+        self.nodes.first().map_or_else(Key::default, |node| node.key)
+    }
+
+    /// Several members in one pass. Of two with the same key the last counts, as in JavaScript.
+    #[inline(always)]
+    pub fn fields<const N: usize>(self, names: [&str; N]) -> [Self; N] {
+        let mut found = [Self::default(); N];
+        for child in self.children(self.is_object()) {
+            let Key { span, escaped } = child.key();
+            let key = self.text.as_bytes().get(span.start()..span.end()).unwrap_or_default();
+            let mut index = names.iter().position(|name| name.as_bytes() == key);
+            if index.is_none() && escaped {
+                let key = Escaped::new(span.of(self.text)).decode();
+                index = names.iter().position(|name| *name == key);
+            }
+            if let Some(index) = index {
+                found[index] = child;
+            }
+        }
+        found
+    }
+
+    #[inline(always)]
+    pub fn get(self, name: &str) -> Self {
+        let [found] = self.fields([name]);
+        found
+    }
+
+    /// This value if it is set, else the other.
+    pub fn or(self, other: Self) -> Self {
+        if self.is_set() { self } else { other }
+    }
+}

@@ -1,0 +1,23 @@
+//! Every bound on input, each far above real use. `docs/limits.md` lists them for users.
+
+/// Bytes of one request, log or state file.
+pub(crate) const INPUT_BYTES: usize = 1 << 30;
+/// Arrays and objects inside one message or log entry.
+pub(crate) const JSON_DEPTH: usize = 512;
+/// Messages in all the histories of one log, counting again those that a compaction or the
+/// harness's own edit carries over.
+pub(crate) const HISTORY_NODES: usize = 20_000_000;
+/// Bytes of one policy, config or model file.
+pub(crate) const SETTINGS_BYTES: usize = 1 << 20;
+/// Lists and objects in one config or model file.
+pub(crate) const SETTINGS_BRACKETS: usize = 20_000;
+/// Policies that one policy extends, directly or not.
+pub(crate) const POLICY_FILES: usize = 64;
+/// Blocks and expressions inside one another, names written out.
+pub(crate) const POLICY_DEPTH: usize = 64;
+/// Parts of one expression, names written out.
+pub(crate) const EXPRESSION_PARTS: usize = 20_000;
+/// Bytes of one compiled regex.
+pub(crate) const REGEX_BYTES: usize = 10 << 20;
+/// Bytes that one edit may add to an item.
+pub(crate) const EDIT_GROWTH_BYTES: usize = 16 << 20;

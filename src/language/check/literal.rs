@@ -1,0 +1,122 @@
+//! Numbers with their units, text, lists and regexes.
+
+use std::sync::Arc;
+
+use super::Checker;
+use super::typed::Typed;
+use crate::language::diagnostic::{Code, suggest};
+use crate::language::pattern::Pattern;
+use crate::language::program::{CHARS_PER_TOKEN, Node, Type, Unit};
+use crate::language::source::{Origin, Place};
+use crate::language::syntax::{Expression, Name, TemplatePart};
+use crate::{limits, time};
+
+const UNITS: [(&str, Type, f64); 3] = [
+    ("chars", Type::Size(Unit::Chars), 1.0),
+    ("tokens", Type::Size(Unit::Tokens), CHARS_PER_TOKEN),
+    ("lines", Type::Lines, 1.0),
+];
+const UNITS_HELP: &str =
+    "the units are `chars`, `tokens`, `lines` and `%`; a duration is written like `90s` or `1h30m`";
+
+impl Checker<'_> {
+    pub(super) fn quantity(&mut self, amount: &str, unit: Option<&Name>, place: &Place) -> Option<Typed> {
+        let amount = amount.replace('_', "");
+        let (digits, suffix) =
+            amount.split_at(amount.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(amount.len()));
+        let number = digits.parse::<f64>().ok().filter(|number| number.is_finite() && !digits.ends_with('.'));
+        let word = format!("{suffix}{}", unit.map_or("", |unit| &unit.word));
+        let known = UNITS.iter().find(|(name, ..)| *name == word || name.strip_suffix('s') == Some(&word));
+        let (value, kind) = match (number, known, time::parse_duration(&amount)) {
+            (Some(number), ..) if word.is_empty() => (number, Type::Number),
+            (Some(number), ..) if word == "%" => (number / 100.0, Type::Share),
+            (Some(number), Some((_, kind, factor)), _) => (number * factor, *kind),
+            (.., Some(duration)) if unit.is_none() => (duration as f64, Type::Duration),
+            _ => {
+                let help = suggest(&word, UNITS.map(|(name, ..)| name), UNITS_HELP);
+                return self.fail(
+                    Code::BadQuantity,
+                    place,
+                    format!("`{}` is not a number with a known unit", place.text()),
+                    help,
+                );
+            }
+        };
+        Some(Typed::constant(Node::Number(value), kind, place))
+    }
+
+    pub(super) fn template(&mut self, parts: &[TemplatePart], place: &Place) -> Option<Typed> {
+        let parts: Vec<_> = parts.iter().map(|part| self.template_part(part, place)).collect();
+        let parts: Vec<Typed> = parts.into_iter().collect::<Option<_>>()?;
+        let fixed =
+            parts.iter().map(|part| if let Node::Text(text) = &*part.term.node { Some(text.as_str()) } else { None });
+        match fixed.collect::<Option<Vec<_>>>() {
+            Some(texts) if texts.iter().map(|text| text.len()).sum::<usize>() > limits::SETTINGS_BYTES => {
+                self.too_complex(place)
+            }
+            Some(texts) => Some(Typed::constant(Node::Text(texts.concat()), Type::Text, place)),
+            None => self.combine(
+                Node::Template(parts.iter().map(|part| part.term.clone()).collect()),
+                Type::Text,
+                place,
+                &parts,
+            ),
+        }
+    }
+
+    fn template_part(&mut self, part: &TemplatePart, place: &Place) -> Option<Typed> {
+        let hole = match part {
+            TemplatePart::Literal(text) => return Some(Typed::constant(Node::Text(text.clone()), Type::Text, place)),
+            TemplatePart::Hole(hole) => self.expression(hole)?,
+        };
+        match hole.term.kind {
+            Type::List | Type::Regex | Type::Selection => self.convert(hole, Type::Text),
+            _ => Some(hole),
+        }
+    }
+
+    pub(super) fn list(&mut self, elements: &[Expression], place: &Place) -> Option<Typed> {
+        let mut texts = Vec::new();
+        for element in self.expressions(elements)? {
+            let element = self.convert(element, Type::Text)?;
+            let Node::Text(text) = &*element.term.node else {
+                return self.fail(
+                    Code::BadValue,
+                    &element.place,
+                    "a list holds fixed text only",
+                    "test this value on its own, after `or`",
+                );
+            };
+            texts.push(text.clone());
+        }
+        self.fixed_list(texts, place)
+    }
+
+    pub(super) fn fixed_list(&mut self, texts: Vec<String>, place: &Place) -> Option<Typed> {
+        if texts.iter().map(|text| text.len() + 1).sum::<usize>() > limits::SETTINGS_BYTES {
+            return self.too_complex(place);
+        }
+        Some(Typed::constant(Node::List(texts), Type::List, place))
+    }
+
+    pub(super) fn regex(&mut self, source: &str, place: &Place) -> Option<Typed> {
+        let pattern = Pattern::new(source);
+        // Tests compile the built-in regexes, so a run need not until it uses one.
+        if place.source.origin != Origin::BuiltIn
+            && let Err(error) = pattern.regex()
+        {
+            let error = error.to_string();
+            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            let help = "put a backslash before a special character, or use `contains`; there is no look-around and no back-reference";
+            return self.fail(Code::BadRegex, place, format!("bad regex: {cause}"), help);
+        }
+        Some(Typed::constant(Node::Regex(Arc::new(pattern)), Type::Regex, place))
+    }
+
+    pub(super) fn pattern(&mut self, typed: Typed) -> Option<Arc<Pattern>> {
+        match &*self.convert(typed, Type::Regex)?.term.node {
+            Node::Regex(pattern) => Some(Arc::clone(pattern)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Resolves names, types and scopes once, so that evaluation cannot fail.
+//!
+//! A method that returns `None` has reported why, or depends on something that has. So one
+//! mistake gives one error.
+
+mod expression;
+mod literal;
+mod names;
+mod selection;
+mod statement;
+mod typed;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::diagnostic::{Code, Diagnostics};
+use super::load::Loaded;
+use super::program::{Node, Parameter, Program, Protection, SignedThinking};
+use super::source::Place;
+use super::syntax::{Keyword, Name};
+use names::Definition;
+use typed::Context;
+
+pub(super) struct Checked {
+    pub program: Program,
+    /// For the lints: the `let`s that nothing uses, and where each rule is named.
+    pub unused: Vec<Name>,
+    pub rule_places: HashMap<Arc<str>, Place>,
+}
+
+struct Checker<'c> {
+    diagnostics: &'c mut Diagnostics,
+    loaded: &'c Loaded,
+    definitions: Vec<Definition<'c>>,
+    by_name: HashMap<&'c str, usize>,
+    /// Where each name was first given, to a definition or a rule.
+    declared: HashMap<&'c str, &'c Place>,
+    /// How deep the checker is in expressions and the names that they use.
+    depth: usize,
+    phrases: Vec<String>,
+    rule_places: HashMap<Arc<str>, Place>,
+}
+
+pub(super) fn check<'c>(
+    loaded: &'c Loaded,
+    settings: &'c [(String, String)],
+    diagnostics: &'c mut Diagnostics,
+) -> Checked {
+    let mut checker = Checker {
+        diagnostics,
+        loaded,
+        definitions: Vec::new(),
+        by_name: HashMap::default(),
+        declared: HashMap::default(),
+        depth: 0,
+        phrases: Vec::new(),
+        rule_places: HashMap::default(),
+    };
+    loaded.files.iter().for_each(|file| checker.declare(&file.statements, false));
+    loaded.files.iter().for_each(|file| checker.collect_sets(&file.statements));
+    settings.iter().for_each(|(name, value)| checker.collect_setting(name, value));
+    checker.finish()
+}
+
+impl Checker<'_> {
+    fn finish(mut self) -> Checked {
+        let (mut parameters, mut protections) = (Vec::new(), Vec::new());
+        for index in 0..self.definitions.len() {
+            let value = self.resolve(index);
+            let definition = &self.definitions[index];
+            let (name, description) = (definition.name.word.clone(), definition.place.description());
+            match (definition.keyword, value) {
+                (Keyword::Param, Some(value)) => {
+                    parameters.push(Parameter { name, value: value.place.excerpt(), description })
+                }
+                (Keyword::Protect, Some(value)) => {
+                    let selection = self.in_context(value, Context::Selection);
+                    let (name, description) = (name.into(), description.map(Arc::from));
+                    protections.extend(selection.map(|selection| Protection { name, description, selection }));
+                }
+                _ => {}
+            }
+        }
+        let loaded = self.loaded;
+        let steps = loaded.files.iter().flat_map(|file| self.steps(&file.statements, &protections)).collect();
+        let signed_thinking = self.signed_thinking().unwrap_or(SignedThinking::Keep);
+        let unused =
+            self.definitions.iter().filter(|definition| definition.keyword == Keyword::Let && !definition.used);
+        Checked {
+            unused: unused.map(|definition| definition.name.clone()).collect(),
+            program: Program { parameters, protections, steps, signed_thinking, phrases: self.phrases },
+            rule_places: self.rule_places,
+        }
+    }
+
+    fn signed_thinking(&mut self) -> Option<SignedThinking> {
+        let value = self.resolve(*self.by_name.get("signed_thinking")?)?;
+        match &*value.term.node {
+            Node::Text(text) if text.eq_ignore_ascii_case("keep") => Some(SignedThinking::Keep),
+            Node::Text(text) if text.eq_ignore_ascii_case("drop") => Some(SignedThinking::Drop),
+            _ => {
+                self.fail(Code::BadValue, &value.place, "`signed_thinking` cannot be this", r#"write "keep" or "drop""#)
+            }
+        }
+    }
+
+    fn fail<T>(&mut self, code: Code, place: &Place, message: impl Into<String>, help: impl Into<String>) -> Option<T> {
+        self.diagnostics.report(code, place, message, help);
+        None
+    }
+}

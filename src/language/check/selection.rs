@@ -1,0 +1,56 @@
+//! The stages of a selection. `where` and `on` are the places that give an expression an item.
+
+use super::Checker;
+use super::expression::terms;
+use super::typed::{Needs, Typed};
+use crate::language::program::{Node, Type};
+use crate::language::syntax::{Expression, Stage, StageKind};
+
+impl Checker<'_> {
+    pub(super) fn pipeline(&mut self, source: &Expression, stages: &[Stage]) -> Option<Typed> {
+        stages.iter().fold(self.expect(source, Type::Selection), |selection, stage| {
+            let mut parts = self.stage_parts(&stage.kind)?;
+            let selection = selection?;
+            let (from, mut operands) = (selection.term.clone(), terms(&parts));
+            let node = match &stage.kind {
+                StageKind::Where(_) => Node::Where(from, operands.pop()?),
+                StageKind::Except(end, _) => Node::Except(from, *end, operands.pop()?),
+                StageKind::Join { direction, .. } => {
+                    Node::Join { selection: from, direction: *direction, others: operands.pop()?, keys: operands }
+                }
+            };
+            parts.push(selection);
+            self.combine(node, Type::Selection, &source.place.through(&stage.place), &parts)
+        })
+    }
+
+    /// The condition, the amount, or the keys and then the other selection.
+    fn stage_parts(&mut self, stage: &StageKind) -> Option<Vec<Typed>> {
+        let mut parts = match stage {
+            StageKind::Where(condition) => vec![self.expect(condition, Type::Boolean)?],
+            StageKind::Except(_, amount) => {
+                let amount = self.expression(amount)?;
+                self.forbid(Needs { item: amount.needs.item.clone(), ..Needs::default() })?;
+                vec![if matches!(amount.term.kind, Type::Size(_)) {
+                    amount
+                } else {
+                    self.convert(amount, Type::Number)?
+                }]
+            }
+            StageKind::Join { others, keys, .. } => {
+                let (others, keys) = (self.expect(others, Type::Selection), self.expressions(keys));
+                let keys = keys?.into_iter().map(|key| match key.term.kind {
+                    Type::List | Type::Regex | Type::Selection => self.convert(key, Type::Text),
+                    _ => Some(key),
+                });
+                keys.chain([others]).collect::<Option<_>>()?
+            }
+        };
+        for part in &mut parts {
+            part.needs.item = None;
+            // A selection is computed once a rule, so it cannot follow the rule's running edits.
+            self.forbid(Needs { edits: part.needs.edits.clone(), ..Needs::default() })?;
+        }
+        Some(parts)
+    }
+}

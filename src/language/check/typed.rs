@@ -1,0 +1,236 @@
+//! A checked term with what it needs from its surroundings, and the rules for mixing types.
+
+use std::sync::Arc;
+
+use super::Checker;
+use crate::language::diagnostic::Code;
+use crate::language::program::{CHARS_PER_TOKEN, Node, Operator, Term, Type, Unit};
+use crate::language::source::Place;
+use crate::language::vocabulary::{Fact, FactEntry, Scope};
+use crate::limits;
+
+#[derive(Clone)]
+pub(super) struct Typed {
+    pub term: Term,
+    pub place: Place,
+    pub needs: Needs,
+    /// Its height and its number of parts with every name written out, which bound its evaluation.
+    depth: usize,
+    parts: usize,
+}
+
+/// The first place at which a term asks for each thing that is not there everywhere.
+#[derive(Clone, Default)]
+pub(super) struct Needs {
+    pub item: Option<Place>,
+    pub rule: Option<Place>,
+    pub edits: Option<Place>,
+}
+
+/// The places in a policy where a term can stand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Context {
+    When,
+    Selection,
+    Replacement,
+    Until,
+    OnlyIf,
+}
+
+impl Typed {
+    pub fn constant(node: Node, kind: Type, place: &Place) -> Self {
+        let term = Term { node: Arc::new(node), kind, label: None, volatile: false, costly: false };
+        Self { term, place: place.clone(), needs: Needs::default(), depth: 0, parts: 1 }
+    }
+
+    pub fn fact(entry: &FactEntry, place: &Place) -> Self {
+        let mut typed = Self::constant(Node::Fact(entry.fact), entry.kind, place);
+        typed.term.label = Some(place.text().into());
+        typed.term.volatile = entry.scope != Scope::Content;
+        typed.term.costly = matches!(entry.fact, Fact::Tool | Fact::Args | Fact::Path | Fact::Text | Fact::Lines);
+        match entry.scope {
+            Scope::Request => {}
+            Scope::Content | Scope::Position => typed.needs.item = Some(place.clone()),
+            Scope::Rule => typed.needs.rule = Some(place.clone()),
+            Scope::Edits => typed.needs.edits = Some(place.clone()),
+        }
+        typed
+    }
+
+    pub fn with_node(mut self, node: Node, kind: Type) -> Self {
+        (self.term.node, self.term.kind) = (Arc::new(node), kind);
+        self
+    }
+
+    /// A definition's term at the place where its name is used.
+    pub fn used_at(mut self, place: &Place) -> Self {
+        // "idle 2m is under ttl" says more than the name of a parameter that stands for `idle`.
+        if !matches!(*self.term.node, Node::Fact(_) | Node::Argument(_)) {
+            self.term.label = Some(place.text().into());
+        }
+        let needs = [&mut self.needs.item, &mut self.needs.rule, &mut self.needs.edits];
+        needs.into_iter().flatten().for_each(|need| *need = place.clone());
+        Self { place: place.clone(), ..self }
+    }
+
+    /// A number that is written in the policy and has no unit.
+    pub fn is_bare(&self) -> bool {
+        self.term.kind == Type::Number && !self.term.volatile && self.needs.item.is_none()
+    }
+
+    fn scaled(self, factor: f64, kind: Type) -> Self {
+        let node = match *self.term.node {
+            Node::Number(number) => Node::Number(number * factor),
+            _ => Node::Arithmetic(
+                Operator::Multiply,
+                self.term.clone(),
+                Self::constant(Node::Number(factor), kind, &self.place).term,
+            ),
+        };
+        self.with_node(node, kind)
+    }
+}
+
+impl Type {
+    pub(super) fn is_quantity(self) -> bool {
+        matches!(self, Self::Number | Self::Share | Self::Duration | Self::Size(_) | Self::Lines | Self::Money)
+    }
+
+    fn example(self) -> &'static str {
+        match self {
+            Self::Boolean => "a condition, such as `length > 0` or `true`",
+            Self::Number | Self::Share => "a number, such as `3` or `30%`",
+            Self::Duration => "a duration, such as `90s` or `1h30m`",
+            Self::Size(_) => "a size, such as `4000 chars` or `1000 tokens`",
+            Self::Lines => "a line count, such as `40 lines`",
+            Self::Money => "dollars as a plain number, or a multiple of `penalty` or `carried`",
+            Self::Text | Self::Argument => "text in double quotes",
+            Self::List => r#"a list, such as `["read", "web_*"]`"#,
+            Self::Regex => "a regex, such as `/error|FAILED/`",
+            Self::Selection => "a selection, such as `results | where age > 3`",
+        }
+    }
+}
+
+impl Checker<'_> {
+    /// A term that needs whatever its parts need.
+    pub(super) fn combine<'t>(
+        &mut self,
+        node: Node,
+        kind: Type,
+        place: &Place,
+        parts: impl IntoIterator<Item = &'t Typed>,
+    ) -> Option<Typed> {
+        let mut typed = Typed::constant(node, kind, place);
+        for part in parts {
+            typed.term.volatile |= part.term.volatile;
+            typed.term.costly |= part.term.costly;
+            typed.needs.item = typed.needs.item.or_else(|| part.needs.item.clone());
+            typed.needs.rule = typed.needs.rule.or_else(|| part.needs.rule.clone());
+            typed.needs.edits = typed.needs.edits.or_else(|| part.needs.edits.clone());
+            typed.depth = typed.depth.max(part.depth + 1);
+            typed.parts += part.parts;
+        }
+        if typed.depth > limits::POLICY_DEPTH || typed.parts > limits::EXPRESSION_PARTS {
+            return self.too_complex(place);
+        }
+        typed.term.label = Some(place.excerpt().into());
+        Some(typed)
+    }
+
+    pub(super) fn too_complex<T>(&mut self, place: &Place) -> Option<T> {
+        let (depth, parts) = (limits::POLICY_DEPTH, limits::EXPRESSION_PARTS);
+        let message = format!("with its names written out, this is past the limit of {depth} levels or {parts} parts");
+        self.fail(Code::OverLimit, place, message, "simplify it; a list after `like` or `contains` counts as one part")
+    }
+
+    /// Makes a term of the wanted type, if it is one or can stand for one.
+    pub(super) fn convert(&mut self, mut typed: Typed, wanted: Type) -> Option<Typed> {
+        let factor = if wanted == Type::Size(Unit::Tokens) { CHARS_PER_TOKEN } else { 1.0 };
+        match (typed.term.kind, wanted, &*typed.term.node) {
+            (found, ..) if found == wanted => Some(typed),
+            (Type::Size(_), Type::Size(_), _)
+            | (Type::Number | Type::Share, Type::Number | Type::Share, _)
+            | (Type::Argument, Type::Text, _)
+            | (Type::Text, Type::Argument, _) => {
+                typed.term.kind = wanted;
+                Some(typed)
+            }
+            (Type::Number, Type::Duration, _) if typed.is_bare() => {
+                let help = format!("write `{0}s`, `{0}m` or `{0}h`", typed.place.excerpt());
+                self.fail(Code::BareDuration, &typed.place, "a duration needs a unit", help)
+            }
+            (Type::Number, ..) if typed.is_bare() && wanted.is_quantity() => Some(typed.scaled(factor, wanted)),
+            (Type::Argument, Type::Boolean, _) => Some(typed.clone().with_node(Node::AsBoolean(typed.term), wanted)),
+            (Type::Argument, ..) if wanted.is_quantity() && wanted != Type::Duration => {
+                Some(typed.clone().with_node(Node::AsNumber(typed.term, factor), wanted))
+            }
+            (Type::Text, Type::List, Node::Text(text)) => {
+                Some(typed.clone().with_node(Node::List(vec![text.clone()]), wanted))
+            }
+            (found, ..) => {
+                let message = format!("expected a {wanted}, but `{}` is a {found}", typed.place.excerpt());
+                self.fail(Code::TypeMismatch, &typed.place, message, format!("write {}", wanted.example()))
+            }
+        }
+    }
+
+    /// Brings operands to one type: that of the first one which insists on its own.
+    pub(super) fn unify(&mut self, operands: Vec<Typed>) -> Option<Vec<Typed>> {
+        let firmness = |typed: &&Typed| if typed.term.kind == Type::Argument { 2 } else { u8::from(typed.is_bare()) };
+        let wanted = operands.iter().min_by_key(firmness)?.term.kind;
+        let converted: Vec<_> = operands.into_iter().map(|operand| self.convert(operand, wanted)).collect();
+        converted.into_iter().collect()
+    }
+
+    /// Like [`Self::unify`], for operands that must be quantities.
+    pub(super) fn unify_quantities(&mut self, operands: Vec<Typed>) -> Option<Vec<Typed>> {
+        let unified = self.unify(operands)?;
+        if unified.first()?.term.kind.is_quantity() {
+            return Some(unified);
+        }
+        unified.into_iter().map(|operand| self.convert(operand, Type::Number)).collect()
+    }
+
+    /// Checks that a term has the type of its place and asks for nothing that is not there.
+    pub(super) fn in_context(&mut self, typed: Typed, context: Context) -> Option<Term> {
+        let wanted = match context {
+            Context::Selection => Type::Selection,
+            Context::Replacement => Type::Text,
+            Context::When | Context::Until | Context::OnlyIf => Type::Boolean,
+        };
+        let typed = self.convert(typed, wanted)?;
+        let Needs { item, rule, edits } = typed.needs;
+        self.forbid(Needs {
+            item: item.filter(|_| !matches!(context, Context::Replacement | Context::Until)),
+            rule: rule.filter(|_| matches!(context, Context::When | Context::Selection)),
+            edits: edits.filter(|_| !matches!(context, Context::Until | Context::OnlyIf)),
+        })?;
+        Some(typed.term)
+    }
+
+    /// Reports each of these needs as one that cannot be met.
+    pub(super) fn forbid(&mut self, needs: Needs) -> Option<()> {
+        let faults = [
+            (
+                needs.item,
+                "one item",
+                "use it after `where`, in `replace` or in `until`; `count(results | where …)` asks about all items",
+            ),
+            (needs.rule, "a rule's selection", "use it in `replace`, `until` or `only if`"),
+            (needs.edits, "a rule's edits", "use it directly in `until` or `only if`"),
+        ];
+        let mut outcome = Some(());
+        for (place, about, help) in faults {
+            if let Some(place) = place {
+                outcome = self.fail(
+                    Code::OutOfScope,
+                    &place,
+                    format!("`{}` is about {about}, and there is none here", place.excerpt()),
+                    help,
+                );
+            }
+        }
+        outcome
+    }
+}

@@ -1,0 +1,272 @@
+//! The one canonical layout of a policy.
+//!
+//! Each statement, clause, and stage or list element that gets a line keeps the comments above it
+//! and beside it. A comment from the middle of an expression moves above that expression's line.
+
+use std::collections::VecDeque;
+
+use super::diagnostic::Diagnostics;
+use super::parse::{self, template};
+use super::program::{Direction, End};
+use super::source::{Origin, Place, Source};
+use super::syntax::{
+    Clause, ClauseKind, Expression, ExpressionKind as Kind, Stage, StageKind, Statement, StatementKind, Test,
+};
+use crate::Error;
+
+const WIDTH: usize = 100;
+const INDENT: &str = "  ";
+
+/// Lays a policy out in the canonical way, keeping its comments, line endings and byte-order mark.
+/// `name` is what messages call it.
+///
+/// # Errors
+///
+/// [`Error::Policy`] if the text has syntax errors.
+pub fn format_policy(name: &str, text: &str) -> Result<String, Error> {
+    let source = Source::new(name, text, Origin::User);
+    let mut errors = Diagnostics::default();
+    let file = parse::file(&source, &mut errors);
+    errors.into_result()?;
+    let mut page = Page { text: String::new(), comments: file.comments.into(), depth: 0, wants_gap: false };
+    page.statements(&file.statements);
+    page.comments_before(usize::MAX);
+    let laid_out = if page.text.is_empty() { page.text } else { page.text + "\n" };
+    let mark = if text.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    Ok(mark.to_owned() + &if text.contains("\r\n") { laid_out.replace('\n', "\r\n") } else { laid_out })
+}
+
+/// Text as a literal that means exactly that text.
+pub(crate) fn quote(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for character in text.chars() {
+        match character {
+            '{' | '}' => quoted.extend([character; 2]),
+            '"' | '\\' => quoted.extend(['\\', character]),
+            _ if character.is_control() => quoted.extend(character.escape_default()),
+            _ => quoted.push(character),
+        }
+    }
+    quoted + "\""
+}
+
+struct Page {
+    text: String,
+    /// The comments that are still to be placed.
+    comments: VecDeque<Place>,
+    depth: usize,
+    /// The next line follows a block, or starts one.
+    wants_gap: bool,
+}
+
+impl Page {
+    /// Starts the line for what was written at `place`, after the comments that come before `until`.
+    fn line_for(&mut self, place: &Place, until: usize) {
+        self.comments_before(place.start);
+        self.wants_gap |= follows_gap(place);
+        while let Some(comment) = self.comments.pop_front_if(|comment| comment.start < until) {
+            self.new_line();
+            self.text.push_str(comment.text().trim_end());
+        }
+        self.new_line();
+    }
+
+    fn new_line(&mut self) {
+        if !self.text.is_empty() {
+            let opens = self.text.ends_with(['{', '[']) && !self.last_line().contains('#');
+            self.text.push_str(if self.wants_gap && !opens { "\n\n" } else { "\n" });
+        }
+        self.wants_gap = false;
+        self.text.push_str(&INDENT.repeat(self.depth));
+    }
+
+    fn last_line(&self) -> &str {
+        self.text.rsplit('\n').next().unwrap_or_default()
+    }
+
+    fn comments_before(&mut self, offset: usize) {
+        let mut first = true;
+        while let Some(comment) = self.comments.pop_front_if(|comment| comment.start < offset) {
+            let has_own_line = comment.before().rsplit('\n').next().is_some_and(|line| line.trim().is_empty());
+            if has_own_line || !first {
+                self.wants_gap |= follows_gap(&comment);
+                self.new_line();
+            } else {
+                self.text.push(' ');
+            }
+            self.text.push_str(comment.text().trim_end());
+            first = false;
+        }
+    }
+
+    fn statements(&mut self, statements: &[Statement]) {
+        for (index, statement) in statements.iter().enumerate() {
+            let is_block = |statement: &Statement| {
+                matches!(statement.kind, StatementKind::When { .. } | StatementKind::Rule { .. })
+            };
+            self.wants_gap |= index > 0 && (is_block(statement) || is_block(&statements[index - 1]));
+            self.statement(statement);
+        }
+    }
+
+    fn statement(&mut self, statement: &Statement) {
+        let place = &statement.place;
+        match &statement.kind {
+            StatementKind::Extends { place: target, .. } => {
+                self.line_for(place, place.end);
+                self.text.push_str(&format!("extends {}", target.text()));
+            }
+            StatementKind::Definition { keyword, name, value } => {
+                self.headed(place, &format!("{} {} = ", keyword.word(), name.word), value)
+            }
+            StatementKind::When { condition, body } => {
+                self.headed(place, "when ", condition);
+                self.block(" {", "}", place, |page| page.statements(body));
+            }
+            StatementKind::Rule { name, despite, clauses } => {
+                self.line_for(place, despite.last().unwrap_or(name).place.end);
+                let names: Vec<&str> = despite.iter().map(|name| name.word.as_str()).collect();
+                self.text.push_str(&format!(
+                    "rule {}{}{}",
+                    name.word,
+                    if names.is_empty() { "" } else { " despite " },
+                    names.join(", ")
+                ));
+                self.block(" {", "}", place, |page| clauses.iter().for_each(|clause| page.clause(clause)));
+            }
+        }
+    }
+
+    fn block(&mut self, open: &str, close: &str, place: &Place, body: impl FnOnce(&mut Self)) {
+        self.text.push_str(open);
+        self.depth += 1;
+        body(self);
+        self.comments_before(place.end);
+        self.depth -= 1;
+        self.wants_gap = false;
+        self.new_line();
+        self.text.push_str(close);
+    }
+
+    fn clause(&mut self, clause: &Clause) {
+        let head = match &clause.kind {
+            ClauseKind::Select => "select ".to_owned(),
+            ClauseKind::Replace => "replace with ".to_owned(),
+            ClauseKind::ReplaceImages => "replace images with ".to_owned(),
+            ClauseKind::ReplaceMatches(regex) => format!("replace {} with ", self.inline(regex)),
+            ClauseKind::Until => "until ".to_owned(),
+            ClauseKind::OnlyIf => "only if ".to_owned(),
+        };
+        self.headed(&clause.place, &head, &clause.value);
+    }
+
+    /// A line that ends in an expression, which is broken over more lines if it is long or has
+    /// comments between its parts.
+    fn headed(&mut self, place: &Place, head: &str, value: &Expression) {
+        let inline = self.inline(value);
+        let is_long =
+            INDENT.len() * self.depth + head.len() + inline.lines().next().unwrap_or_default().chars().count() > WIDTH;
+        let has_comments = |after: usize| {
+            let next = self.comments.partition_point(|comment| comment.start < after);
+            self.comments.get(next).is_some_and(|comment| comment.start < value.place.end)
+        };
+        let (first, rest): (&Expression, Vec<(&Place, String)>) = match &value.kind {
+            Kind::List(elements) if is_long || has_comments(value.place.start) => {
+                self.line_for(place, value.place.start);
+                return self.block(&format!("{head}["), "]", &value.place, |page| {
+                    let lines = elements.iter().map(|element| (&element.place, page.inline(element) + ",")).collect();
+                    page.lines(lines);
+                });
+            }
+            Kind::Pipeline { source, stages } if is_long || has_comments(source.place.end) => {
+                (source, stages.iter().map(|stage| (&stage.place, format!("| {}", self.stage(stage)))).collect())
+            }
+            Kind::All(parts) | Kind::Any(parts) if is_long || has_comments(parts[0].place.end) => {
+                let word = if matches!(value.kind, Kind::All(_)) { "and" } else { "or" };
+                (
+                    &parts[0],
+                    parts[1..].iter().map(|part| (&part.place, format!("{word} {}", self.inline(part)))).collect(),
+                )
+            }
+            _ => (value, Vec::new()),
+        };
+        self.line_for(place, first.place.end);
+        self.text.push_str(&(head.to_owned() + &self.inline(first)));
+        self.depth += 1;
+        self.lines(rest);
+        self.depth -= 1;
+    }
+
+    fn lines(&mut self, lines: Vec<(&Place, String)>) {
+        for (place, line) in lines {
+            self.line_for(place, place.end);
+            self.text.push_str(&line);
+        }
+    }
+
+    fn joined(&self, parts: &[Expression], separator: &str) -> String {
+        parts.iter().map(|part| self.inline(part)).collect::<Vec<_>>().join(separator)
+    }
+
+    fn inline(&self, expression: &Expression) -> String {
+        match &expression.kind {
+            Kind::Boolean(value) => value.to_string(),
+            Kind::Quantity { amount, unit: None } => amount.clone(),
+            Kind::Quantity { amount, unit: Some(unit) } => format!("{amount} {}", unit.word),
+            Kind::Template(_) => self.reindented(expression.place.text()),
+            Kind::Regex(source) => format!("/{source}/"),
+            Kind::List(elements) => format!("[{}]", self.joined(elements, ", ")),
+            Kind::Group(inner) => format!("({})", self.inline(inner)),
+            Kind::Reference { name, fields } => fields.iter().fold(name.word.clone(), |text, field| text + "." + field),
+            Kind::Call { function, arguments } => format!("{}({})", function.word, self.joined(arguments, ", ")),
+            Kind::Not(inner) => format!("not {}", self.inline(inner)),
+            Kind::All(parts) => self.joined(parts, " and "),
+            Kind::Any(parts) => self.joined(parts, " or "),
+            Kind::Arithmetic { first, rest } => rest.iter().fold(self.inline(first), |text, (operator, operand)| {
+                text + " " + operator.sign() + " " + &self.inline(operand)
+            }),
+            Kind::Test { left, test, right } => {
+                let word = Test::ALL.iter().find(|(_, known)| known == test).map_or("", |(word, _)| word);
+                format!("{} {word} {}", self.inline(left), self.inline(right))
+            }
+            Kind::Pipeline { source, stages } => {
+                stages.iter().fold(self.inline(source), |text, stage| text + " | " + &self.stage(stage))
+            }
+        }
+    }
+
+    fn stage(&self, stage: &Stage) -> String {
+        match &stage.kind {
+            StageKind::Where(condition) => format!("where {}", self.inline(condition)),
+            StageKind::Except(End::First, amount) => format!("except first {}", self.inline(amount)),
+            StageKind::Except(End::Last, amount) => format!("except last {}", self.inline(amount)),
+            StageKind::Join { direction, others, keys } => {
+                let word = if *direction == Direction::Later { "followed" } else { "preceded" };
+                format!("{word} by {} on {}", self.inline(others), self.joined(keys, ", "))
+            }
+        }
+    }
+
+    /// Quoted text stays as written, except that a `"""` block moves with its statement.
+    fn reindented(&self, text: &str) -> String {
+        let Some(old) = template::closing_indentation(text) else { return text.to_owned() };
+        let new = INDENT.repeat(self.depth + 1);
+        let mut lines = text.split('\n');
+        let opening = lines.next().unwrap_or_default().to_owned();
+        lines
+            .map(|line| template::unindent(line, old))
+            .fold(opening, |text, line| text + "\n" + if line.is_empty() { "" } else { &new } + line)
+    }
+}
+
+/// Whether the author left a blank line before this place.
+fn follows_gap(place: &Place) -> bool {
+    place
+        .before()
+        .chars()
+        .rev()
+        .take_while(|character| character.is_whitespace())
+        .filter(|character| *character == '\n')
+        .count()
+        > 1
+}

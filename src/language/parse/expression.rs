@@ -1,0 +1,114 @@
+//! Expressions and the stages of a selection.
+
+use super::{Lowering, Pair, Rule, children};
+use crate::language::program::{Direction, End, Operator};
+use crate::language::syntax::{Expression, ExpressionKind as Kind, Stage, StageKind, Test};
+
+impl Lowering<'_> {
+    pub(super) fn expression(&mut self, mut pair: Pair<'_>) -> Option<Expression> {
+        // A level of precedence that joins nothing is just its operand.
+        loop {
+            use Rule::{comparison, conjunction, disjunction, expression, negation, operand, product, sum};
+            let is_level = matches!(
+                pair.as_rule(),
+                expression | disjunction | conjunction | negation | comparison | sum | product | operand
+            );
+            let mut parts = children(pair.clone());
+            match (parts.next(), parts.next()) {
+                (Some(only), None) if is_level => pair = only,
+                _ => break,
+            }
+        }
+        let mut place = self.place(&pair);
+        let kind = self.nested(&place, |this| this.kind(pair))?;
+        let last = match &kind {
+            Kind::Not(last) | Kind::Test { right: last, .. } => Some(&last.place),
+            Kind::All(parts) | Kind::Any(parts) => parts.last().map(|last| &last.place),
+            Kind::Arithmetic { rest, .. } => rest.last().map(|(_, last)| &last.place),
+            Kind::Pipeline { stages, .. } => stages.last().map(|last| &last.place),
+            _ => None,
+        };
+        place.end = last.map_or(place.end, |last| last.end);
+        Some(Expression { place, kind })
+    }
+
+    fn kind(&mut self, pair: Pair<'_>) -> Option<Kind> {
+        let mut parts = children(pair.clone());
+        Some(match pair.as_rule() {
+            Rule::expression => {
+                let source = self.boxed(parts.next())?;
+                Kind::Pipeline { source, stages: parts.map(|stage| self.stage(stage)).collect::<Option<_>>()? }
+            }
+            Rule::disjunction => Kind::Any(self.expressions(parts.step_by(2))?),
+            Rule::conjunction => Kind::All(self.expressions(parts.step_by(2))?),
+            Rule::negation => Kind::Not(self.boxed(parts.nth(1))?),
+            Rule::comparison => {
+                let (left, word) = (self.boxed(parts.next())?, parts.next()?);
+                let (_, test) = Test::ALL.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(word.as_str()))?;
+                Kind::Test { left, test, right: self.boxed(parts.next())? }
+            }
+            Rule::sum | Rule::product => {
+                let (first, mut rest) = (self.boxed(parts.next())?, Vec::new());
+                while let Some(sign) = parts.next() {
+                    let operator = Operator::ALL.into_iter().find(|operator| operator.sign() == sign.as_str())?;
+                    rest.push((operator, self.expression(parts.next()?)?));
+                }
+                Kind::Arithmetic { first, rest }
+            }
+            Rule::list => Kind::List(self.expressions(parts.filter(is_expression))?),
+            Rule::group => Kind::Group(self.boxed(parts.next())?),
+            Rule::call => Kind::Call {
+                function: self.name(&parts.next()?),
+                arguments: self.expressions(parts.filter(is_expression))?,
+            },
+            Rule::reference => Kind::Reference {
+                name: self.name(&parts.next()?),
+                fields: parts.map(|field| field.as_str().to_owned()).collect(),
+            },
+            Rule::quantity => Kind::Quantity {
+                amount: parts.next()?.as_str().to_lowercase(),
+                unit: parts.next().map(|unit| self.name(&unit)),
+            },
+            Rule::boolean => Kind::Boolean(pair.as_str().eq_ignore_ascii_case("true")),
+            Rule::regex => Kind::Regex(parts.next()?.as_str().to_owned()),
+            _ => Kind::Template(self.template(pair)?),
+        })
+    }
+
+    fn boxed(&mut self, pair: Option<Pair<'_>>) -> Option<Box<Expression>> {
+        self.expression(pair?).map(Box::new)
+    }
+
+    fn expressions<'t>(&mut self, pairs: impl Iterator<Item = Pair<'t>>) -> Option<Vec<Expression>> {
+        pairs.map(|pair| self.expression(pair)).collect()
+    }
+
+    fn stage(&mut self, pair: Pair<'_>) -> Option<Stage> {
+        let start = self.place(&pair);
+        let mut parts = children(pair);
+        let kind = match parts.next()?.as_rule() {
+            Rule::WHERE => StageKind::Where(self.expression(parts.next()?)?),
+            Rule::EXCEPT => {
+                let end = if parts.next()?.as_rule() == Rule::FIRST { End::First } else { End::Last };
+                StageKind::Except(end, self.expression(parts.next()?)?)
+            }
+            word => {
+                let direction = if word == Rule::FOLLOWED { Direction::Later } else { Direction::Earlier };
+                StageKind::Join {
+                    direction,
+                    others: self.expression(parts.nth(1)?)?,
+                    keys: self.expressions(parts.skip(1))?,
+                }
+            }
+        };
+        let last = match &kind {
+            StageKind::Where(last) | StageKind::Except(_, last) => last,
+            StageKind::Join { keys, .. } => keys.last()?,
+        };
+        Some(Stage { place: start.through(&last.place), kind })
+    }
+}
+
+fn is_expression(pair: &Pair<'_>) -> bool {
+    pair.as_rule() == Rule::expression
+}

@@ -1,0 +1,183 @@
+//! Text to syntax tree. The only module that sees pest's types.
+
+mod errors;
+mod expression;
+pub(super) mod template;
+
+use std::sync::Arc;
+
+use pest::Parser as _;
+
+use super::diagnostic::{Code, Diagnostics};
+use super::source::{Place, Source};
+use super::syntax::{Clause, ClauseKind, Expression, File, Keyword, Name, Statement, StatementKind};
+use crate::limits;
+
+#[derive(pest_derive::Parser)]
+#[grammar = "../grammar/prune.pest"]
+struct Grammar;
+
+type Pair<'t> = pest::iterators::Pair<'t, Rule>;
+
+/// Parses what it can, and reports the rest.
+pub(super) fn file(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> File {
+    let mut file = File::default();
+    let mut lowering = Lowering { source, base: 0, depth: 0, diagnostics };
+    let mut recovering = false;
+    while lowering.base < source.text.len() && !lowering.diagnostics.is_full() {
+        let rest = &source.text[lowering.base..];
+        match Grammar::parse(Rule::next_statement, rest).map(|mut pairs| pairs.next()) {
+            Ok(Some(pair)) => {
+                let comments = pair.clone().into_inner().flatten().filter(|pair| pair.as_rule() == Rule::COMMENT);
+                file.comments.extend(comments.map(|comment| lowering.place(&comment)));
+                let statement = children(pair.clone()).find(|child| child.as_rule() == Rule::statement);
+                file.statements.extend(statement.and_then(|statement| lowering.statement(statement)));
+                lowering.base += pair.as_span().end().max(1);
+            }
+            Ok(None) => break,
+            Err(error) => {
+                let at = errors::offset(&error);
+                // Recovery can land inside a block, whose closing brace is then no new error.
+                if !(recovering && rest[at..].starts_with('}') && errors::expects_statement(&error)) {
+                    errors::report(&error, source, lowering.base, lowering.diagnostics);
+                }
+                let skipped = next_statement_line(rest, at);
+                file.lost_names.extend(defined_names(&rest[..skipped]));
+                lowering.base += skipped;
+                recovering = true;
+            }
+        }
+    }
+    file
+}
+
+/// Parses the value of a setting.
+pub(super) fn value(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Option<Expression> {
+    let parsed = Grammar::parse(Rule::lone_expression, &source.text);
+    let pair = parsed.map_err(|error| errors::report(&error, source, 0, diagnostics)).ok()?.next()?;
+    Lowering { source, base: 0, depth: 0, diagnostics }.expression(children(pair).next()?)
+}
+
+fn starts_statement(line: &str) -> bool {
+    Grammar::parse(Rule::statement_start, line.trim_start()).is_ok()
+}
+
+/// Where to take up again after an error: the first line that starts a statement, from the error on.
+fn next_statement_line(text: &str, error: usize) -> usize {
+    let mut start = 0;
+    let mut begun = false;
+    for line in text.split_inclusive('\n') {
+        let word = start + line.len() - line.trim_start().len();
+        if begun && word >= error && starts_statement(line) {
+            break;
+        }
+        begun |= !line.trim().is_empty() && !line.trim_start().starts_with('#');
+        start += line.len();
+    }
+    start
+}
+
+fn defined_names(text: &str) -> impl Iterator<Item = String> {
+    let lines = text.lines().filter(|line| starts_statement(line));
+    lines.filter_map(|line| line.split([' ', '\t', '=']).filter(|word| !word.is_empty()).nth(1)).map(str::to_lowercase)
+}
+
+/// The parts of a pair that carry meaning.
+fn children(pair: Pair<'_>) -> impl Iterator<Item = Pair<'_>> {
+    use Rule::{COMMENT, EOI, comma, equals, open_brace, pipe};
+    pair.into_inner().filter(|child| !matches!(child.as_rule(), COMMENT | EOI | comma | equals | open_brace | pipe))
+}
+
+/// Builds the tree. A method that returns `None` has reported why.
+struct Lowering<'l> {
+    source: &'l Arc<Source>,
+    /// Where the text that pest saw begins.
+    base: usize,
+    depth: usize,
+    diagnostics: &'l mut Diagnostics,
+}
+
+impl Lowering<'_> {
+    /// Exact for a token. A longer pair can end in skipped space, so its place is built from its parts.
+    fn place(&self, pair: &Pair<'_>) -> Place {
+        Place::new(self.source, self.base + pair.as_span().start(), self.base + pair.as_span().end())
+    }
+
+    fn name(&self, pair: &Pair<'_>) -> Name {
+        Name { word: pair.as_str().to_lowercase(), place: self.place(pair) }
+    }
+
+    fn nested<T>(&mut self, place: &Place, lower: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        if self.depth >= limits::POLICY_DEPTH {
+            let message = format!("nested deeper than the limit of {}", limits::POLICY_DEPTH);
+            self.diagnostics.report(Code::OverLimit, place, message, "use fewer levels");
+            return None;
+        }
+        self.depth += 1;
+        let lowered = lower(self);
+        self.depth -= 1;
+        lowered
+    }
+
+    fn statement(&mut self, pair: Pair<'_>) -> Option<Statement> {
+        let pair = children(pair).next()?;
+        let mut place = self.place(&pair);
+        let mut parts = children(pair);
+        let keyword = match parts.next()?.as_rule() {
+            Rule::EXTENDS => {
+                let text = parts.next()?;
+                let kind = StatementKind::Extends {
+                    target: text.as_str().trim_matches('"').to_owned(),
+                    place: self.place(&text),
+                };
+                return Some(Statement { place, kind });
+            }
+            Rule::WHEN => {
+                let condition = self.expression(parts.next()?);
+                let statements = parts.filter(|part| part.as_rule() == Rule::statement);
+                let body =
+                    self.nested(&place, |this| Some(statements.filter_map(|part| this.statement(part)).collect()));
+                return Some(Statement { place, kind: StatementKind::When { condition: condition?, body: body? } });
+            }
+            Rule::RULE => return Some(Statement { kind: self.rule(parts)?, place }),
+            Rule::PARAM => Keyword::Param,
+            Rule::SET => Keyword::Set,
+            Rule::PROTECT => Keyword::Protect,
+            _ => Keyword::Let,
+        };
+        let name = self.name(&parts.next()?);
+        let value = self.expression(parts.next()?)?;
+        place.end = value.place.end;
+        Some(Statement { place, kind: StatementKind::Definition { keyword, name, value } })
+    }
+
+    fn rule<'t>(&mut self, mut parts: impl Iterator<Item = Pair<'t>>) -> Option<StatementKind> {
+        let name = self.name(&parts.next()?);
+        let (mut despite, mut clauses) = (Vec::new(), Vec::new());
+        for part in parts {
+            match part.as_rule() {
+                Rule::despite => despite.extend(children(part).skip(1).map(|name| self.name(&name))),
+                Rule::close_brace => {}
+                _ => clauses.push(self.clause(part)?),
+            }
+        }
+        Some(StatementKind::Rule { name, despite, clauses })
+    }
+
+    fn clause(&mut self, pair: Pair<'_>) -> Option<Clause> {
+        let (start, kind) = (self.place(&pair), pair.as_rule());
+        let mut parts: Vec<_> = children(pair).collect();
+        let value = self.expression(parts.pop()?)?;
+        let kind = match (kind, parts.into_iter().nth(1)) {
+            (Rule::select, _) => ClauseKind::Select,
+            (Rule::until, _) => ClauseKind::Until,
+            (Rule::only_if, _) => ClauseKind::OnlyIf,
+            (_, Some(target)) if target.as_rule() == Rule::IMAGES => ClauseKind::ReplaceImages,
+            (_, Some(target)) if target.as_rule() == Rule::operand => {
+                ClauseKind::ReplaceMatches(self.expression(target)?)
+            }
+            _ => ClauseKind::Replace,
+        };
+        Some(Clause { place: start.through(&value.place), kind, value })
+    }
+}

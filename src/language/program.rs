@@ -1,0 +1,245 @@
+//! A policy after checking: names are resolved, types agree, and every fact is in scope.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::pattern::{Globs, Needles, Pattern};
+use super::vocabulary::{Fact, Function};
+
+pub(crate) const CHARS_PER_TOKEN: f64 = 4.0;
+
+pub(crate) struct Program {
+    pub parameters: Vec<Parameter>,
+    pub protections: Vec<Protection>,
+    pub steps: Vec<Step>,
+    pub signed_thinking: SignedThinking,
+    /// The longer fixed phrases of the replacement texts, by which a copied placeholder is known.
+    pub phrases: Vec<String>,
+}
+
+/// What happens, on a model that binds thinking, to an edit that signed thinking follows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SignedThinking {
+    Keep,
+    Drop,
+}
+
+#[derive(serde::Serialize)]
+pub(crate) struct Parameter {
+    pub name: String,
+    pub value: String,
+    pub description: Option<String>,
+}
+
+pub(crate) struct Protection {
+    pub name: Arc<str>,
+    pub description: Option<Arc<str>>,
+    pub selection: Term,
+}
+
+pub(crate) enum Step {
+    When { condition: Term, text: Arc<str>, description: Option<Arc<str>>, body: Vec<Step> },
+    Rule(Rule),
+}
+
+pub(crate) struct Rule {
+    pub name: Arc<str>,
+    pub description: Option<Arc<str>>,
+    /// The protections that do not hold for it, by index.
+    pub despite: Vec<usize>,
+    pub selection: Term,
+    pub actions: Vec<Action>,
+    pub until: Option<Term>,
+    pub only_if: Option<Term>,
+}
+
+pub(crate) struct Action {
+    pub target: Target,
+    pub text: Term,
+}
+
+pub(crate) enum Target {
+    Whole,
+    Images,
+    Matches(Arc<Pattern>),
+}
+
+impl Program {
+    pub fn rules(&self) -> Vec<&Rule> {
+        fn gather<'p>(steps: &'p [Step], rules: &mut Vec<&'p Rule>) {
+            for step in steps {
+                match step {
+                    Step::When { body, .. } => gather(body, rules),
+                    Step::Rule(rule) => rules.push(rule),
+                }
+            }
+        }
+        let mut rules = Vec::new();
+        gather(&self.steps, &mut rules);
+        rules
+    }
+}
+
+/// An expression or a selection. Every use of a name shares the one node.
+#[derive(Clone)]
+pub(crate) struct Term {
+    pub node: Arc<Node>,
+    pub kind: Type,
+    /// What an explanation calls it. A literal speaks for itself.
+    pub label: Option<Arc<str>>,
+    /// Its value can differ from one request to the next, for an item that has not changed.
+    pub volatile: bool,
+    /// It reads an item's text or arguments.
+    pub costly: bool,
+}
+
+impl Term {
+    /// Tells this node from every other in the policy.
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.node).addr()
+    }
+}
+
+pub(crate) enum Node {
+    Boolean(bool),
+    /// Sizes are in chars and durations in milliseconds.
+    Number(f64),
+    Text(String),
+    List(Vec<String>),
+    Regex(Arc<Pattern>),
+    Fact(Fact),
+    Argument(Vec<String>),
+    /// An argument's text as a number, times a unit.
+    AsNumber(Term, f64),
+    AsBoolean(Term),
+    Template(Vec<Term>),
+    Call(Function, Vec<Term>),
+    Not(Term),
+    All(Vec<Term>),
+    Any(Vec<Term>),
+    Arithmetic(Operator, Term, Term),
+    Compare(Comparator, Term, Term),
+    Like(Term, Patterns<Globs>),
+    Contains(Term, Patterns<Needles>),
+    Matches(Term, Arc<Pattern>),
+    Union(Term, Term),
+    Where(Term, Term),
+    Except(Term, End, Term),
+    Join {
+        selection: Term,
+        direction: Direction,
+        others: Term,
+        keys: Vec<Term>,
+    },
+}
+
+/// The right side of `like` or `contains`.
+pub(crate) enum Patterns<T> {
+    Fixed(T),
+    Computed(Term),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Type {
+    Boolean,
+    Number,
+    /// A number that is shown as a percentage.
+    Share,
+    Duration,
+    Size(Unit),
+    Lines,
+    Money,
+    Text,
+    /// Text until it meets a number or a boolean.
+    Argument,
+    List,
+    Regex,
+    Selection,
+}
+
+/// The unit that a size is shown in, and that a bare number beside it takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Chars,
+    Tokens,
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Boolean => "boolean",
+            Self::Number | Self::Share => "number",
+            Self::Duration => "duration",
+            Self::Size(_) => "size",
+            Self::Lines => "line count",
+            Self::Money => "price",
+            Self::Text | Self::Argument => "text",
+            Self::List => "list",
+            Self::Regex => "regex",
+            Self::Selection => "selection",
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+}
+
+impl Operator {
+    pub const ALL: [Self; 3] = [Self::Add, Self::Subtract, Self::Multiply];
+
+    pub fn sign(self) -> &'static str {
+        match self {
+            Self::Add => "+",
+            Self::Subtract => "-",
+            Self::Multiply => "*",
+        }
+    }
+
+    pub fn apply(self, left: f64, right: f64) -> f64 {
+        match self {
+            Self::Add => left + right,
+            Self::Subtract => left - right,
+            Self::Multiply => left * right,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Comparator {
+    Equal,
+    NotEqual,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+}
+
+impl Comparator {
+    pub fn accepts(self, order: std::cmp::Ordering) -> bool {
+        match self {
+            Self::Equal => order.is_eq(),
+            Self::NotEqual => order.is_ne(),
+            Self::Less => order.is_lt(),
+            Self::AtMost => order.is_le(),
+            Self::Greater => order.is_gt(),
+            Self::AtLeast => order.is_ge(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum End {
+    First,
+    Last,
+}
+
+/// Where `followed by` and `preceded by` look.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Later,
+    Earlier,
+}

@@ -1,0 +1,125 @@
+//! A policy as it was written.
+
+use super::program::{Comparator, Direction, End, Operator};
+use super::source::Place;
+
+#[derive(Default)]
+pub(super) struct File {
+    pub statements: Vec<Statement>,
+    pub comments: Vec<Place>,
+    /// Names that statements with syntax errors meant to define. Using one is no further error.
+    pub lost_names: Vec<String>,
+}
+
+pub(super) struct Statement {
+    pub place: Place,
+    pub kind: StatementKind,
+}
+
+pub(super) enum StatementKind {
+    Extends { target: String, place: Place },
+    Definition { keyword: Keyword, name: Name, value: Expression },
+    When { condition: Expression, body: Vec<Statement> },
+    Rule { name: Name, despite: Vec<Name>, clauses: Vec<Clause> },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Keyword {
+    Param,
+    Let,
+    Set,
+    Protect,
+}
+
+impl Keyword {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Param => "param",
+            Self::Let => "let",
+            Self::Set => "set",
+            Self::Protect => "protect",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Name {
+    /// In lower case.
+    pub word: String,
+    pub place: Place,
+}
+
+pub(super) struct Clause {
+    pub place: Place,
+    pub kind: ClauseKind,
+    pub value: Expression,
+}
+
+pub(super) enum ClauseKind {
+    Select,
+    Replace,
+    ReplaceImages,
+    ReplaceMatches(Expression),
+    Until,
+    OnlyIf,
+}
+
+pub(super) struct Expression {
+    pub place: Place,
+    pub kind: ExpressionKind,
+}
+
+pub(super) enum ExpressionKind {
+    Boolean(bool),
+    Quantity { amount: String, unit: Option<Name> },
+    Template(Vec<TemplatePart>),
+    Regex(String),
+    List(Vec<Expression>),
+    Group(Box<Expression>),
+    Reference { name: Name, fields: Vec<String> },
+    Call { function: Name, arguments: Vec<Expression> },
+    Not(Box<Expression>),
+    All(Vec<Expression>),
+    Any(Vec<Expression>),
+    Arithmetic { first: Box<Expression>, rest: Vec<(Operator, Expression)> },
+    Test { left: Box<Expression>, test: Test, right: Box<Expression> },
+    Pipeline { source: Box<Expression>, stages: Vec<Stage> },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Test {
+    Compare(Comparator),
+    Like,
+    Matches,
+    Contains,
+}
+
+impl Test {
+    pub const ALL: [(&str, Self); 9] = [
+        ("==", Self::Compare(Comparator::Equal)),
+        ("!=", Self::Compare(Comparator::NotEqual)),
+        ("<", Self::Compare(Comparator::Less)),
+        ("<=", Self::Compare(Comparator::AtMost)),
+        (">", Self::Compare(Comparator::Greater)),
+        (">=", Self::Compare(Comparator::AtLeast)),
+        ("like", Self::Like),
+        ("matches", Self::Matches),
+        ("contains", Self::Contains),
+    ];
+}
+
+pub(super) enum TemplatePart {
+    Literal(String),
+    Hole(Expression),
+}
+
+pub(super) struct Stage {
+    pub place: Place,
+    pub kind: StageKind,
+}
+
+pub(super) enum StageKind {
+    Where(Expression),
+    Except(End, Expression),
+    Join { direction: Direction, others: Expression, keys: Vec<Expression> },
+}

@@ -1,0 +1,185 @@
+//! Every fact and function, once. The checker, the spelling suggestions and the reference in
+//! `docs/language.md` all read these tables.
+
+use super::program::{Type, Unit};
+
+/// Where a fact has a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// Anywhere.
+    Request,
+    /// For an item, and the same on every request while its content stays.
+    Content,
+    /// For an item, and it changes as the history grows.
+    Position,
+    /// In a rule, after its `select`.
+    Rule,
+    /// In `until` and `only if`.
+    Edits,
+}
+
+pub(crate) struct FactEntry {
+    pub fact: Fact,
+    pub name: &'static str,
+    pub kind: Type,
+    pub scope: Scope,
+    #[cfg(test)]
+    meaning: &'static str,
+    #[cfg(test)]
+    example: &'static str,
+}
+
+macro_rules! facts {
+    ($($fact:ident $name:literal $scope:ident $kind:expr, $meaning:literal $example:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Fact { $($fact,)* }
+
+        pub(crate) const FACTS: &[FactEntry] = &[$(FactEntry {
+            fact: Fact::$fact,
+            name: $name,
+            kind: $kind,
+            scope: Scope::$scope,
+            #[cfg(test)]
+            meaning: $meaning,
+            #[cfg(test)]
+            example: $example,
+        },)*];
+    };
+}
+
+const CHARS: Type = Type::Size(Unit::Chars);
+const TOKENS: Type = Type::Size(Unit::Tokens);
+
+facts! {
+    Results "results" Request Type::Selection, "every tool result" "count(results) > 20";
+    Prompts "prompts" Request Type::Selection, "every user message that holds no tool result" "count(prompts) > 1";
+    Idle "idle" Request Type::Duration, "time since this conversation's previous request; can be unknown" "idle >= 1h";
+    SinceEdit "since_edit" Request Type::Duration, "time since the last request on which a rule changed something, else since the first; can be unknown" "since_edit >= 10m";
+    CacheTtl "cache_ttl" Request Type::Duration, "the cache's lifetime, from the request's markers, the log's usage or the model table, else 5m" "cache_ttl > 5m";
+    Cold "cold" Request Type::Boolean, "`idle >= cache_ttl`" "cold";
+    Total "total" Request CHARS, "the size of all messages, as edited so far" "total > 100_000 tokens";
+    OriginalTotal "original_total" Request CHARS, "the size of all messages before any edit" "original_total > 100_000 tokens";
+    OriginalInput "original_input" Request TOKENS, "the whole prompt before any edit, system prompt and tools included, in calibrated tokens" "original_input > 100_000 tokens";
+    Window "window" Request TOKENS, "the model's context window" "window > 200_000 tokens";
+    Fill "fill" Request Type::Share, "`total` as a share of `window`" "fill >= 50%";
+    Turns "turns" Request Type::Number, "completed turns: a user message, an assistant message, and then another user message" "turns > 3";
+    NewTurn "new_turn" Request Type::Boolean, "the request ends with a user message" "new_turn";
+    Model "model" Request Type::Text, "the model's id; can be unknown" "model like \"claude-*\"";
+    Tool "tool" Content Type::Text, "the tool that the result answers; `\"\"` if there is none" "tool like \"read\"";
+    Args "args" Content Type::Text, "the call's arguments as compact JSON with sorted keys; `args.NAME` is one of them, as text, number or boolean; can be unknown" "args.command contains \"test\"";
+    Path "path" Content Type::Text, "the file that the call names, under any of the usual argument names; can be unknown" "path like \"*.md\"";
+    Error "error" Content Type::Boolean, "the result is marked as a failure" "not error";
+    Text "text" Content Type::Text, "the text blocks, joined by a newline" "text contains \"FAILED\"";
+    Images "images" Content Type::Number, "how many images" "images > 0";
+    Lines "lines" Content Type::Lines, "how many lines `text` has" "lines > 40";
+    Length "length" Content CHARS, "the length of `text` in UTF-16 units" "length > 4000 chars";
+    Size "size" Content CHARS, "the size estimate: a wide (CJK) character counts 4, an image 8000" "size > 500 tokens";
+    Edited "edited" Content Type::Boolean, "some rule has edited it" "not edited";
+    Age "age" Position Type::Number, "assistant messages after it" "age >= 3";
+    Turn "turn" Position Type::Number, "user messages up to it" "turn > 0";
+    TurnAge "turn_age" Position Type::Number, "completed turns begun after it" "turn_age >= 3";
+    Sent "sent" Position Type::Boolean, "an assistant message follows it, so the model has seen it" "sent";
+    Selected "selected" Rule Type::Selection, "the rule's selection, less protected items and those that it edited on an earlier request, before its edits" "size(selected) > 50_000 chars";
+    Freed "freed" Edits TOKENS, "what the rule's edits remove, in calibrated tokens" "freed >= 20_000 tokens";
+    Penalty "penalty" Edits Type::Money, "what making the edits now adds to this request's price; zero when `cold`" "penalty < 0.05";
+    Carried "carried" Edits Type::Money, "what waiting has cost: each edit's freed tokens, at the read price, for each step by which its item is older than the youngest one edited" "carried >= 2 * penalty";
+    Payback "payback" Edits Type::Number, "after how many more requests the edits have saved their `penalty`; unknown if they free nothing" "payback <= 10";
+}
+
+/// What a function takes in one position.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Takes {
+    Selection,
+    Regex,
+    /// A size or a number of lines.
+    Extent,
+    /// Any quantity, the same kind in each position; the result is of that kind too.
+    Alike,
+}
+
+pub(crate) struct FunctionEntry {
+    pub function: Function,
+    pub name: &'static str,
+    pub takes: &'static [Takes],
+    /// `None` for the type of its arguments.
+    pub gives: Option<Type>,
+    pub example: &'static str,
+    #[cfg(test)]
+    meaning: &'static str,
+}
+
+macro_rules! functions {
+    ($($function:ident $name:literal [$($takes:ident),*] $gives:expr, $meaning:literal $example:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Function { $($function,)* }
+
+        pub(crate) const FUNCTIONS: &[FunctionEntry] = &[$(FunctionEntry {
+            function: Function::$function,
+            name: $name,
+            takes: &[$(Takes::$takes),*],
+            gives: $gives,
+            example: $example,
+            #[cfg(test)]
+            meaning: $meaning,
+        },)*];
+    };
+}
+
+functions! {
+    Size "size" [Selection] Some(CHARS), "the summed `size` of a selection" "size(results)";
+    Count "count" [Selection] Some(Type::Number), "how many items a selection has" "count(results)";
+    Min "min" [Alike, Alike] None, "the least of two or more" "min(length, 500 chars)";
+    Max "max" [Alike, Alike] None, "the greatest of two or more" "max(5m, cache_ttl)";
+    Floor "floor" [Alike, Alike] None, "the first, rounded down to a multiple of the second" "floor(count(results), 40)";
+    Head "head" [Extent] Some(Type::Text), "the start of `text`" "head(1500 chars)";
+    Tail "tail" [Extent] Some(Type::Text), "the end of `text`" "tail(5 lines)";
+    Grep "grep" [Regex, Extent] Some(Type::Text), "the lines of `text` that match, from the first" "grep(/error|FAILED/, 30 lines)";
+    Names "names" [Extent] Some(Type::Text), "the identifiers, ids and hashes that this item was the first in the history to mention, each once" "names(15% * length)";
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fmt::Write;
+
+    use super::{FACTS, FUNCTIONS, Scope};
+    use crate::Policy;
+
+    fn reference() -> String {
+        let mut table = String::from("| Fact | Of | Type | Meaning | Example |\n|---|---|---|---|---|\n");
+        for entry in FACTS {
+            let of = match entry.scope {
+                Scope::Request => "request",
+                Scope::Content | Scope::Position => "item",
+                Scope::Rule => "rule",
+                Scope::Edits => "edits",
+            };
+            writeln!(table, "| `{}` | {of} | {} | {} | `{}` |", entry.name, entry.kind, entry.meaning, entry.example)
+                .unwrap();
+        }
+        table.push_str("\n| Function | Gives |\n|---|---|\n");
+        for entry in FUNCTIONS {
+            writeln!(table, "| `{}` | {} |", entry.example.replace('|', "\\|"), entry.meaning).unwrap();
+        }
+        table
+    }
+
+    #[test]
+    fn the_manual_and_the_editor_grammar_follow_the_tables() {
+        let manual = std::fs::read_to_string("docs/language.md").unwrap();
+        assert!(manual.contains(&reference()), "docs/language.md must hold these tables:\n\n{}", reference());
+        let grammar = std::fs::read_to_string("grammar/prune.tmLanguage.json").unwrap();
+        let words: Vec<&str> = grammar.split(['|', '(', ')', ':']).collect();
+        for entry in FACTS.iter().filter(|entry| entry.name != "args") {
+            assert!(words.contains(&entry.name), "grammar/prune.tmLanguage.json does not colour `{}`", entry.name);
+        }
+    }
+
+    #[test]
+    fn every_example_compiles() {
+        let conditions = FACTS.iter().map(|entry| format!("replace with \"-\" until {}", entry.example));
+        let values = FUNCTIONS.iter().map(|entry| format!("replace with \"{{{}}}\"", entry.example));
+        for clauses in conditions.chain(values) {
+            Policy::compile(&format!("rule example {{ select results {clauses} }}")).unwrap();
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! `secateur apply`
+
+use std::io::{self, BufWriter, Write};
+
+use super::arguments::RequestArguments;
+use super::output::{self, Failure, Status};
+use super::storage::{self, Readers};
+use crate::text::printable;
+
+/// Prune one request: the result goes to standard output, a summary to standard error
+///
+/// For a log, the request is the one that would follow its end. The input file is never written.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  secateur apply request.json --policy thrifty --state chat.state > pruned.json")]
+pub(super) struct Apply {
+    #[command(flatten)]
+    request: RequestArguments,
+}
+
+impl Apply {
+    pub fn run(self) -> Result<Status, Failure> {
+        let request = &self.request;
+        let (policy, options) = (request.policy.compile()?, request.options()?);
+        let input = storage::read_input(&request.file)?;
+
+        let lock = request.state.as_deref().map(storage::lock_state);
+        let mut state = request.state.as_deref().map(storage::read_state).transpose()?;
+        let pruned = policy.prune(&input, state.as_mut(), &options).map_err(Failure::in_file(&request.file))?;
+        // The state comes first: an edit that is sent but not recorded would be undone by the next request.
+        if let Some((path, state)) = request.state.as_deref().zip(state) {
+            storage::replace(path, state.to_json().as_bytes(), Readers::Owner)?;
+        }
+        drop(lock);
+
+        let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+        output::written(pruned.write_to(&mut out).and_then(|()| out.flush()))?;
+
+        let decisions = pruned.decisions();
+        if request.json {
+            output::tell(serde_json::to_string(decisions).unwrap_or_default());
+            return Ok(Status::Done);
+        }
+        let fleeting = request.state.is_none() && pruned.is_changed();
+        output::tell(printable(&format!(
+            "{decisions}{}",
+            if fleeting { "; without --state these edits will not last" } else { "" }
+        )));
+        decisions.notes().iter().for_each(|note| output::note(note));
+        Ok(Status::Done)
+    }
+}

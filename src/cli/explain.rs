@@ -1,0 +1,172 @@
+//! `secateur explain`
+
+use serde::Serialize;
+
+use super::arguments::RequestArguments;
+use super::output::{self, BAD, FAINT, Failure, GOOD, STRONG, Status, paint};
+use super::storage;
+use crate::content::Content;
+use crate::decisions::{Decisions, RuleDecision, Step, Verdict};
+use crate::document::Document;
+use crate::evaluate::{Memo, Request, View, evaluate};
+use crate::text::{counted, grouped, printable};
+use crate::time::describe_duration;
+
+/// Show each gate with its numbers, and each item with the rule that edited or protected it
+///
+/// It judges the same request as `apply`, and changes nothing, not even the state.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  secateur explain session.jsonl --idle 2h")]
+pub(super) struct Explain {
+    #[command(flatten)]
+    request: RequestArguments,
+}
+
+#[derive(Serialize)]
+struct Explanation<'d> {
+    policy: &'d str,
+    summary: String,
+    #[serde(flatten)]
+    decisions: &'d Decisions,
+    items: Vec<Item>,
+}
+
+#[derive(Serialize)]
+struct Item {
+    item: usize,
+    /// Absent for a prompt.
+    tool: Option<String>,
+    call_id: Option<String>,
+    age: u32,
+    size_before: usize,
+    size_after: usize,
+    outcomes: Vec<String>,
+}
+
+impl Explain {
+    pub fn run(self) -> Result<Status, Failure> {
+        let arguments = &self.request;
+        let (policy, options) = (arguments.policy.compile()?, arguments.options()?);
+        let input = storage::read_input(&arguments.file)?;
+        let state = arguments.state.as_deref().map(storage::read_state).transpose()?;
+        let document = Document::read(&input, options.format).map_err(Failure::in_file(&arguments.file))?;
+        let request = Request { surveys_protections: true, ..Request::next(&document, &options, options.now()) };
+        let outcome = evaluate(&policy.program, &request, state.as_ref(), &Memo::default());
+        let decisions = &outcome.decisions;
+        let explanation = Explanation {
+            policy: &policy.name,
+            summary: decisions.to_string(),
+            decisions,
+            items: items(&outcome.view, decisions),
+        };
+        if arguments.json {
+            output::print_json(&explanation)?
+        } else {
+            output::print_lines(&explanation.lines())?
+        }
+        Ok(Status::Done)
+    }
+}
+
+fn items(view: &View<'_>, decisions: &Decisions) -> Vec<Item> {
+    let mut outcomes = vec![Vec::new(); view.items.len()];
+    let mut add = |items: &[usize], outcome: String| {
+        items.iter().for_each(|item| {
+            if !outcomes[*item].contains(&outcome) {
+                outcomes[*item].push(outcome.clone());
+            }
+        });
+    };
+    for (item, rule) in &view.earlier_edits {
+        add(&[*item], format!("edited earlier by {rule}"));
+    }
+    for rule in decisions.rules() {
+        rule.edits.iter().for_each(|edit| add(&[edit.item], format!("edited by {}", rule.name)));
+        rule.skipped.iter().for_each(|group| add(&group.items, format!("{} skipped: {}", rule.name, group.reason)));
+        rule.withheld.iter().for_each(|group| add(&group.items, format!("{} withheld", rule.name)));
+    }
+    for group in decisions.protected.iter().chain(decisions.rules().flat_map(|rule| &rule.protected)) {
+        add(&group.items, format!("protected as {}", group.reason));
+    }
+    let describe = |((index, item), outcomes): ((usize, &crate::evaluate::Item<'_>), Vec<String>)| Item {
+        item: index,
+        tool: view.call(index).map(|call| call.tool.word().into_owned()),
+        call_id: view.call(index).map(|call| call.id.word().into_owned()),
+        age: item.age,
+        size_before: Content::original(item.message).bulk().size,
+        size_after: view.bulk(index).size,
+        outcomes,
+    };
+    view.items.iter().enumerate().zip(outcomes).map(describe).collect()
+}
+
+impl Explanation<'_> {
+    fn lines(&self) -> Vec<String> {
+        let decisions = self.decisions;
+        let circumstances = format!(
+            "format {}, model {}, window {} tokens, idle {}, cache_ttl {}",
+            decisions.format,
+            printable(decisions.model.as_deref().unwrap_or("unknown")),
+            grouped(decisions.window.into()),
+            decisions.idle_ms.map_or("unknown".to_owned(), describe_duration),
+            describe_duration(decisions.cache_ttl_ms),
+        );
+        let mut lines = vec![format!("policy {}: {circumstances}", paint(STRONG, printable(self.policy)))];
+        for step in &decisions.steps {
+            let (depth, description, step_lines) = match step {
+                Step::When(gate) => {
+                    let state = if gate.verdict.holds { paint(GOOD, "open") } else { paint(BAD, "closed") };
+                    let title = format!("{}: {state}", paint(STRONG, format!("when {}", printable(&gate.condition))));
+                    (gate.depth, &gate.description, [title].into_iter().chain(reasons("", &gate.verdict)).collect())
+                }
+                Step::Rule(rule) => (rule.depth, &rule.description, rule_lines(rule)),
+            };
+            lines.push(String::new());
+            let described = description.iter().map(|text| paint(FAINT, format!("## {}", printable(text))));
+            lines.extend(described.chain(step_lines).map(|line| "  ".repeat(depth) + &line));
+        }
+        let rows = self.items.iter().map(|item| {
+            let [before, after] = [item.size_before, item.size_after].map(|size| grouped(size as f64));
+            let tool = item.tool.clone().unwrap_or_else(|| "(prompt)".to_owned());
+            vec![item.item.to_string(), tool, item.age.to_string(), before, after, item.outcomes.join(", ")]
+        });
+        lines.push(String::new());
+        lines.extend(output::table(&[">item", "tool", ">age", ">size", ">now", "outcome"], rows));
+        lines.push(String::new());
+        lines.extend(decisions.notes().iter().map(|note| format!("note: {note}")));
+        lines.push(printable(&self.summary).into_owned());
+        lines
+    }
+}
+
+fn reasons(prefix: &str, verdict: &Verdict) -> impl Iterator<Item = String> {
+    let mark = |holds| if holds { paint(GOOD, "yes") } else { paint(BAD, "no ") };
+    verdict.reasons.iter().map(move |reason| format!("  {} {prefix}{}", mark(reason.holds), printable(&reason.text)))
+}
+
+fn rule_lines(rule: &RuleDecision) -> Vec<String> {
+    let mut lines = vec![format!(
+        "{}: {} selected, {} edited",
+        paint(STRONG, format!("rule {}", rule.name)),
+        rule.matched,
+        rule.edits.len()
+    )];
+    for (verb, groups) in
+        [("protected as", &rule.protected), ("skipped:", &rule.skipped), ("withheld:", &rule.withheld)]
+    {
+        lines.extend(groups.iter().map(|group| format!("  {} {verb} {}", group.items.len(), group.reason)));
+    }
+    let unknown = rule.lookups.iter().filter(|lookup| lookup.unknown);
+    lines.extend(
+        unknown.map(|lookup| format!("  {} was {}unknown", lookup.name, if lookup.known { "sometimes " } else { "" })),
+    );
+    if let Some(verdict) = &rule.until {
+        lines.push(format!(
+            "  stopped with {} left: {}",
+            counted(rule.not_reached.len(), "item"),
+            printable(&verdict.deciding_reasons())
+        ));
+    }
+    lines.extend(rule.only_if.iter().flat_map(|verdict| reasons("only if: ", verdict)));
+    lines
+}

@@ -1,0 +1,64 @@
+//! The command line: one file a command, each a thin host of the library.
+
+mod apply;
+mod arguments;
+mod check;
+mod explain;
+mod fmt;
+mod import;
+mod openclaw;
+mod output;
+mod policies;
+mod storage;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use output::{Failure, Status};
+
+const EXIT_STATUS: &str = "Exit status: 0 done; 1 findings (a policy has errors, or snapshots, layouts or two policies differ); 2 bad usage or input.";
+
+/// Prunes old tool output from an LLM agent's history, by policy.
+#[derive(Parser)]
+#[command(name = "secateur", version, after_help = EXIT_STATUS, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Apply(apply::Apply),
+    Explain(explain::Explain),
+    Check(check::Check),
+    Fmt(fmt::Fmt),
+    Policies(policies::Policies),
+    Import(import::Import),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell that will load the script
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Apply(command) => command.run(),
+        Command::Explain(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Fmt(command) => command.run(),
+        Command::Policies(command) => command.run(),
+        Command::Import(command) => command.run(),
+        Command::Completions { shell } => completions(shell),
+    };
+    outcome.unwrap_or_else(|failure| failure.report()).into()
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<Status, Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "secateur", &mut script);
+    output::print(&String::from_utf8_lossy(&script))?;
+    Ok(Status::Done)
+}

@@ -1,0 +1,45 @@
+//! Dollars for tokens.
+
+use crate::models::Model;
+use crate::time::Milliseconds;
+
+/// One model's prices, for a cache of one lifetime.
+#[derive(Clone, Copy)]
+pub(crate) struct Rates {
+    model: Model,
+    write: f64,
+}
+
+impl Rates {
+    pub fn new(model: &Model, cache_lifetime: Milliseconds) -> Self {
+        Self {
+            model: *model,
+            write: if cache_lifetime > model.cache_lifetime { model.long_write } else { model.write },
+        }
+    }
+
+    /// Dollars for one uncached token in a prompt of this size. A model with no price counts one
+    /// dollar a million, so that a policy can still compare one amount with another.
+    pub fn input(&self, prompt: f64) -> f64 {
+        let factor = self.model.step.filter(|(above, _)| prompt > *above).map_or(1.0, |(_, factor)| factor);
+        self.model.input.unwrap_or(1.0) * factor / 1e6
+    }
+
+    pub fn read(&self, prompt: f64) -> f64 {
+        self.input(prompt) * self.model.read
+    }
+
+    /// A prompt whose first `cached` tokens are read from the cache, and the rest written to it.
+    pub fn request(&self, prompt: f64, cached: f64) -> f64 {
+        if prompt < self.model.cache_minimum {
+            return self.input(prompt) * prompt;
+        }
+        let cached = self.readable(prompt, cached);
+        self.read(prompt) * cached + self.input(prompt) * self.write * (prompt - cached)
+    }
+
+    /// The part of `cached` that the provider really serves: it keeps no entry below a minimum.
+    pub fn readable(&self, prompt: f64, cached: f64) -> f64 {
+        Some(cached.min(prompt)).filter(|cached| *cached >= self.model.cache_minimum).unwrap_or(0.0)
+    }
+}

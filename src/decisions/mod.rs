@@ -1,0 +1,223 @@
+//! The one record of what a policy did to a request, and why it did no more. Summaries,
+//! explanations, snapshots, coverage and the proxy's log are views of it.
+
+mod summary;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::Format;
+use crate::document::Role;
+use crate::evaluate::{Request, View};
+use crate::language::program::{Program, Rule};
+use crate::time::Milliseconds;
+
+/// What each gate and rule did, or why it did not.
+///
+/// It prints as a one-line summary, and serialises to what `secateur apply --json` prints. Items
+/// are numbered from 0 among the prompts and results, and sizes are in estimated characters.
+#[derive(Clone, Debug, Serialize)]
+pub struct Decisions {
+    pub(crate) format: Format,
+    pub(crate) model: Option<String>,
+    pub(crate) window: u32,
+    pub(crate) idle_ms: Option<Milliseconds>,
+    pub(crate) cache_ttl_ms: Milliseconds,
+    /// The request was recorded before, so no rule ran.
+    pub(crate) repeated: bool,
+    pub(crate) size_before: usize,
+    pub(crate) size_after: usize,
+    pub(crate) earlier_edits: usize,
+    pub(crate) new_edits: usize,
+    pub(crate) thinking_dropped: usize,
+    pub(crate) steps: Vec<Step>,
+    /// What each protection holds, where that was asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) protected: Vec<Group>,
+    #[serde(skip)]
+    pub(crate) lookups: Vec<Lookup>,
+    pub(crate) notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub(crate) enum Step {
+    When(Gate),
+    Rule(RuleDecision),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Gate {
+    /// How many `when` blocks it stands in.
+    pub depth: usize,
+    pub condition: Arc<str>,
+    pub description: Option<Arc<str>>,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Verdict {
+    pub holds: bool,
+    pub reasons: Vec<Reason>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Reason {
+    /// It speaks for the condition as a whole.
+    pub holds: bool,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct RuleDecision {
+    pub depth: usize,
+    pub name: Arc<str>,
+    pub description: Option<Arc<str>>,
+    /// How many items its `select` gave.
+    pub matched: usize,
+    pub edits: Vec<Change>,
+    pub protected: Vec<Group>,
+    /// Edits that would not have been valid.
+    pub skipped: Vec<Group>,
+    /// Edits that would have broken the request.
+    pub withheld: Vec<Group>,
+    /// Present if it stopped the rule.
+    pub until: Option<Verdict>,
+    pub not_reached: Vec<usize>,
+    /// Present if there were edits to judge.
+    pub only_if: Option<Verdict>,
+    pub lookups: Vec<Lookup>,
+}
+
+/// Items that were left alone for one reason.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Group {
+    pub reason: Arc<str>,
+    pub items: Vec<usize>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Change {
+    pub item: usize,
+    /// Absent for a prompt.
+    pub tool: Option<String>,
+    pub call_id: Option<String>,
+    pub size_before: usize,
+    pub size_after: usize,
+}
+
+/// A fact that can be unknown, and how it turned out over the items that it was asked of.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Lookup {
+    pub name: Arc<str>,
+    pub known: bool,
+    pub unknown: bool,
+}
+
+impl Lookup {
+    pub fn note(lookups: &mut Vec<Self>, name: &Arc<str>, known: bool, unknown: bool) {
+        match lookups.iter_mut().find(|lookup| lookup.name == *name) {
+            Some(lookup) => (lookup.known, lookup.unknown) = (lookup.known | known, lookup.unknown | unknown),
+            None => lookups.push(Self { name: Arc::clone(name), known, unknown }),
+        }
+    }
+}
+
+impl Group {
+    pub fn add(groups: &mut Vec<Self>, reason: &str, item: usize) {
+        match groups.iter_mut().find(|group| &*group.reason == reason) {
+            Some(group) => group.items.push(item),
+            None => groups.push(Self { reason: reason.into(), items: vec![item] }),
+        }
+    }
+}
+
+impl Change {
+    pub fn new(view: &View<'_>, item: usize, size_before: usize) -> Self {
+        let call = view.call(item);
+        let (tool, call_id) =
+            (call.map(|call| call.tool.word().into_owned()), call.map(|call| call.id.word().into_owned()));
+        Self { item, tool, call_id, size_before, size_after: view.bulk(item).size }
+    }
+}
+
+impl RuleDecision {
+    pub fn new(rule: &Rule, depth: usize) -> Self {
+        Self { depth, name: Arc::clone(&rule.name), description: rule.description.clone(), ..Self::default() }
+    }
+}
+
+impl Decisions {
+    /// How many items this request is the first to edit in this way.
+    pub fn new_edits(&self) -> usize {
+        self.new_edits
+    }
+
+    /// How many items carry an edit from an earlier request.
+    pub fn earlier_edits(&self) -> usize {
+        self.earlier_edits
+    }
+
+    /// What the user should know about the input, such as a log's torn last line.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    pub(crate) fn rules(&self) -> impl Iterator<Item = &RuleDecision> {
+        self.steps.iter().filter_map(|step| if let Step::Rule(rule) = step { Some(rule) } else { None })
+    }
+
+    /// The record before any rule has run, from a view that has its earlier edits.
+    pub(crate) fn opening(
+        request: &Request<'_>,
+        view: &View<'_>,
+        idle_ms: Option<Milliseconds>,
+        repeated: bool,
+    ) -> Self {
+        let mut notes = view.document.notes.clone();
+        if view.document.envelope.held_by_server {
+            notes.push("the server holds the history, so only results that are not yet sent can be edited".to_owned());
+        }
+        Self {
+            format: view.document.format,
+            model: request.model_id.map(str::to_owned),
+            window: request.window,
+            idle_ms,
+            cache_ttl_ms: request.cache_lifetime,
+            repeated,
+            size_before: view.original_total.size,
+            size_after: view.total.size,
+            earlier_edits: view.items.iter().filter(|item| item.slots.is_some()).count(),
+            new_edits: 0,
+            thinking_dropped: 0,
+            steps: Vec::new(),
+            protected: Vec::new(),
+            lookups: Vec::new(),
+            notes,
+        }
+    }
+
+    pub(crate) fn add_lookups(&mut self, lookups: &[Lookup]) {
+        lookups.iter().for_each(|lookup| Lookup::note(&mut self.lookups, &lookup.name, lookup.known, lookup.unknown));
+    }
+
+    pub(crate) fn close(&mut self, program: &Program, view: &View<'_>) {
+        self.size_after = view.total.size;
+        self.new_edits = view.new_edits.iter().map(|(item, _)| item).collect::<foldhash::HashSet<_>>().len();
+        self.thinking_dropped = view.dropped_thinking().count();
+        if self.earlier_edits > 0 && newest_calls_quote(&program.phrases, view) {
+            self.notes.push(
+                "the model's newest call quotes a placeholder; check that it has not taken it for content".to_owned(),
+            );
+        }
+    }
+}
+
+fn newest_calls_quote(phrases: &[String], view: &View<'_>) -> bool {
+    let newest = view.entries.iter().rev().find(|entry| entry.message.role == Role::Assistant);
+    let calls = newest.into_iter().flat_map(|entry| &entry.message.calls);
+    let mut sources = calls.filter_map(|call| view.document.call(*call).arguments.source());
+    sources.any(|source| phrases.iter().any(|phrase| source.contains(phrase.as_str())))
+}

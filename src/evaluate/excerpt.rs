@@ -1,0 +1,96 @@
+//! The text functions: parts of an item's text, never cut inside a character.
+
+use std::borrow::Cow;
+
+use crate::content::Content;
+use crate::json::Escaped;
+use crate::language::pattern::Pattern;
+use crate::language::program::Type;
+
+/// How much text to take.
+#[derive(Clone, Copy)]
+pub(super) enum Extent {
+    /// UTF-16 units, as `length` counts.
+    Units(usize),
+    Lines(usize),
+}
+
+impl Extent {
+    pub fn new(amount: f64, kind: Type) -> Self {
+        if kind == Type::Lines { Self::Lines(amount as usize) } else { Self::Units(amount as usize) }
+    }
+}
+
+pub(super) fn head(content: Content<'_>, extent: Extent) -> Cow<'_, str> {
+    let take = |text: &str| 0..start_length(text, extent);
+    excerpt(content, extent, |escaped, bytes| escaped.split_near(bytes).0, take)
+}
+
+pub(super) fn tail(content: Content<'_>, extent: Extent) -> Cow<'_, str> {
+    let take = |text: &str| match extent {
+        Extent::Units(units) => text.len() - bytes_within(text.chars().rev(), units)..text.len(),
+        Extent::Lines(lines) => {
+            let text = text.strip_suffix('\n').unwrap_or(text);
+            let length: usize = text.rsplit('\n').take(lines).map(|line| line.len() + 1).sum();
+            text.len() - length.saturating_sub(1)..text.len()
+        }
+    };
+    excerpt(content, extent, |escaped, bytes| escaped.split_near(escaped.source().len().saturating_sub(bytes)).1, take)
+}
+
+/// Decodes only as much of one end of the text as `take` turns out to need.
+fn excerpt<'v>(
+    content: Content<'v>,
+    extent: Extent,
+    end: impl Fn(Escaped<'v>, usize) -> Escaped<'v>,
+    take: impl Fn(&str) -> std::ops::Range<usize>,
+) -> Cow<'v, str> {
+    let text = match (content.only_text(), extent) {
+        (Some(text), Extent::Units(units)) if units < text.measure.length as usize => {
+            let guesses = std::iter::successors(Some(units + units / 4 + 16), |bytes| bytes.checked_mul(2));
+            let mut parts = guesses.map(|bytes| end(text.escaped(), bytes));
+            parts.find(|part| part.measure().length as usize >= units).unwrap_or(text.escaped()).decode()
+        }
+        _ => content.text(),
+    };
+    match text {
+        Cow::Borrowed(text) => text[take(text)].into(),
+        Cow::Owned(text) => text[take(&text)].to_owned().into(),
+    }
+}
+
+/// The bytes that the start of a text takes, less the line break after its last line.
+fn start_length(text: &str, extent: Extent) -> usize {
+    match extent {
+        Extent::Units(units) => bytes_within(text.chars(), units),
+        Extent::Lines(lines) => {
+            let text = text.strip_suffix('\n').unwrap_or(text);
+            text.split('\n').take(lines).map(|line| line.len() + 1).sum::<usize>().saturating_sub(1)
+        }
+    }
+}
+
+/// The bytes of as many whole characters as fit into so many UTF-16 units.
+fn bytes_within(characters: impl Iterator<Item = char>, mut units: usize) -> usize {
+    let fitting = characters.map_while(|character| {
+        units = units.checked_sub(character.len_utf16())?;
+        Some(character.len_utf8())
+    });
+    fitting.sum()
+}
+
+pub(super) fn grep(content: Content<'_>, pattern: &Pattern, extent: Extent) -> String {
+    let text = content.text();
+    let mut found = text.lines().filter(|line| pattern.is_match(line)).collect::<Vec<_>>().join("\n");
+    found.truncate(start_length(&found, extent));
+    found
+}
+
+/// As many whole words as fit, from a list that has a space after each.
+pub(super) fn words(list: &str, extent: Extent) -> &str {
+    let room = match extent {
+        Extent::Units(units) => units.saturating_add(1),
+        Extent::Lines(lines) => lines.saturating_mul(usize::MAX),
+    };
+    list.get(..room).unwrap_or(list).rsplit_once(' ').map_or("", |(whole_words, _)| whole_words)
+}

@@ -1,0 +1,251 @@
+//! The value of a term. The checker has settled every type, so a mismatch here is just "unknown".
+
+use std::borrow::Cow;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::cmp::Ordering;
+
+use foldhash::HashMap;
+
+use super::inherit::Inheritance;
+use super::money::{Ledger, Pending};
+use super::{Memo, Request, View, excerpt};
+use crate::content::{Content, Slot};
+use crate::decisions::Lookup;
+use crate::document::Text;
+use crate::language::pattern::Globs;
+use crate::language::program::{Node, Patterns, Term, Type};
+use crate::language::vocabulary::{Fact, Function};
+use crate::{limits, time};
+
+/// What terms are evaluated against. It lasts for one rule or one gate, while the view stands still.
+pub(super) struct Scope<'s> {
+    pub request: &'s Request<'s>,
+    pub inheritance: &'s Inheritance<'s>,
+    pub view: &'s View<'s>,
+    pub memo: &'s Memo,
+    pub selected: OnceCell<Vec<usize>>,
+    /// The rule's edits so far, which are not in the view yet.
+    pub pending: Cell<Pending>,
+    pub ledger: OnceCell<Ledger>,
+    aggregates: RefCell<HashMap<usize, f64>>,
+    lookups: RefCell<Vec<Lookup>>,
+}
+
+/// The item that a term is about.
+#[derive(Clone, Copy)]
+pub(super) struct Subject<'s> {
+    pub item: usize,
+    /// What the rule's earlier `replace` clauses have made of it.
+    pub draft: Option<&'s [Slot]>,
+}
+
+impl Subject<'_> {
+    pub fn of(item: usize) -> Option<Self> {
+        Some(Self { item, draft: None })
+    }
+}
+
+pub(super) enum Value<'s> {
+    Unknown,
+    Boolean(bool),
+    Number(f64),
+    Text(Cow<'s, str>),
+}
+
+impl Value<'_> {
+    pub fn order(&self, other: &Self) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Number(left), Self::Number(right)) => left.partial_cmp(right),
+            (Self::Text(left), Self::Text(right)) => Some(left.cmp(right)),
+            (Self::Boolean(left), Self::Boolean(right)) => Some(left.cmp(right)),
+            _ => None,
+        }
+    }
+}
+
+impl<'s> Scope<'s> {
+    pub fn new(request: &'s Request<'s>, inheritance: &'s Inheritance<'s>, view: &'s View<'s>, memo: &'s Memo) -> Self {
+        Self {
+            request,
+            inheritance,
+            view,
+            memo,
+            selected: OnceCell::new(),
+            pending: Cell::default(),
+            ledger: OnceCell::new(),
+            aggregates: RefCell::default(),
+            lookups: RefCell::default(),
+        }
+    }
+
+    pub fn into_lookups(self) -> Vec<Lookup> {
+        self.lookups.into_inner()
+    }
+
+    pub fn content<'c>(&'c self, subject: Subject<'c>) -> Content<'c> {
+        let content = self.view.items[subject.item].content();
+        Content { slots: subject.draft.or(content.slots), ..content }
+    }
+
+    pub fn truth(&self, term: &Term, subject: Option<Subject<'_>>) -> bool {
+        let compute = || matches!(self.value(term, subject), Value::Boolean(true));
+        match subject {
+            Some(Subject { item, draft: None }) if term.costly && !term.volatile => {
+                self.memo.recall(&self.view.items[item], |answers| &mut answers.truths, term.identity(), compute)
+            }
+            _ => compute(),
+        }
+    }
+
+    #[inline]
+    pub fn number(&self, term: &Term, subject: Option<Subject<'_>>) -> Option<f64> {
+        if let Value::Number(number) = self.value(term, subject) { Some(number) } else { None }
+    }
+
+    /// Any value, as a template prints it.
+    pub fn text<'c>(&'c self, term: &'c Term, subject: Option<Subject<'c>>) -> Option<Cow<'c, str>> {
+        Some(match (self.value(term, subject), term.kind) {
+            (Value::Unknown, _) => return None,
+            (Value::Text(text), _) => text,
+            (Value::Boolean(value), _) => value.to_string().into(),
+            (Value::Number(number), Type::Duration) => time::describe_duration(number as i64).into(),
+            (Value::Number(number), Type::Share) => format!("{}%", (number * 1e3).round() / 10.0).into(),
+            (Value::Number(number), Type::Size(_) | Type::Lines) => (number.round() as i64).to_string().into(),
+            (Value::Number(number), _) => ((number * 1e6).round() / 1e6).to_string().into(),
+        })
+    }
+
+    #[inline]
+    pub fn value<'c>(&'c self, term: &'c Term, subject: Option<Subject<'c>>) -> Value<'c> {
+        match *term.node {
+            Node::Number(number) => Value::Number(number),
+            _ => self.compute(term, subject).unwrap_or(Value::Unknown),
+        }
+    }
+
+    fn compute<'c>(&'c self, term: &'c Term, subject: Option<Subject<'c>>) -> Option<Value<'c>> {
+        let passes =
+            |left: &Term, test: &dyn Fn(&str) -> bool| self.text(left, subject).is_some_and(|text| test(&text));
+        Some(match &*term.node {
+            Node::Boolean(value) => Value::Boolean(*value),
+            Node::Number(number) => Value::Number(*number),
+            Node::Text(text) => Value::Text(text.into()),
+            Node::Fact(fact @ (Fact::Path | Fact::Args | Fact::Model | Fact::Idle | Fact::SinceEdit)) => {
+                self.looked_up(term, self.fact(*fact, subject))?
+            }
+            Node::Fact(fact) => self.fact(*fact, subject)?,
+            Node::Argument(names) => {
+                let found = self.view.call(subject?.item).and_then(|call| call.arguments.get(names));
+                self.looked_up(term, found.map(|text| Value::Text(text.into())))?
+            }
+            Node::AsNumber(text, unit) => Value::Number(self.text(text, subject)?.trim().parse::<f64>().ok()? * unit),
+            Node::AsBoolean(text) => Value::Boolean(self.text(text, subject)?.parse().ok()?),
+            Node::Template(parts) => Value::Text(self.template(parts, subject)?.into()),
+            Node::Call(function, arguments) => self.call(term, *function, arguments, subject)?,
+            Node::Not(inner) => Value::Boolean(!self.truth(inner, subject)),
+            Node::All(parts) => Value::Boolean(parts.iter().all(|part| self.truth(part, subject))),
+            Node::Any(parts) => Value::Boolean(parts.iter().any(|part| self.truth(part, subject))),
+            Node::Arithmetic(operator, left, right) => {
+                Value::Number(operator.apply(self.number(left, subject)?, self.number(right, subject)?))
+            }
+            Node::Compare(comparator, left, right) => {
+                let order = self.value(left, subject).order(&self.value(right, subject));
+                Value::Boolean(order.is_some_and(|order| comparator.accepts(order)))
+            }
+            Node::Like(left, Patterns::Fixed(globs)) => Value::Boolean(passes(left, &|text| globs.is_match(text))),
+            Node::Like(left, Patterns::Computed(glob)) => {
+                Value::Boolean(passes(glob, &|glob| passes(left, &|text| Globs::new([glob]).is_match(text))))
+            }
+            Node::Contains(left, Patterns::Computed(needle)) => {
+                Value::Boolean(passes(needle, &|needle| passes(left, &|text| text.contains(needle))))
+            }
+            Node::Contains(left, Patterns::Fixed(needles)) => Value::Boolean(
+                self.sifts(left, subject, |text| needles.may_match(text))
+                    && passes(left, &|text| needles.is_match(text)),
+            ),
+            Node::Matches(left, pattern) => Value::Boolean(
+                self.sifts(left, subject, |text| pattern.may_match(text))
+                    && passes(left, &|text| pattern.is_match(text)),
+            ),
+            Node::List(_)
+            | Node::Regex(_)
+            | Node::Union(..)
+            | Node::Where(..)
+            | Node::Except(..)
+            | Node::Join { .. } => return None,
+        })
+    }
+
+    /// False if `left` is the item's text and a search of its escaped form rules a match out.
+    fn sifts(&self, left: &Term, subject: Option<Subject<'_>>, may_match: impl Fn(&Text<'_>) -> bool) -> bool {
+        let subject = subject.filter(|_| matches!(*left.node, Node::Fact(Fact::Text)));
+        subject.and_then(|subject| self.content(subject).only_text().map(may_match)).unwrap_or(true)
+    }
+
+    /// Notes whether a fact that can be unknown was.
+    fn looked_up<'c>(&self, term: &Term, value: Option<Value<'c>>) -> Option<Value<'c>> {
+        if let Some(name) = &term.label {
+            Lookup::note(&mut self.lookups.borrow_mut(), name, value.is_some(), value.is_none());
+        }
+        value
+    }
+
+    fn template(&self, parts: &[Term], subject: Option<Subject<'_>>) -> Option<String> {
+        /// UTF-8 bytes in one UTF-16 unit, at most.
+        const WIDEST: usize = 3;
+        let longest = limits::EDIT_GROWTH_BYTES + subject.map_or(0, |subject| WIDEST * self.content(subject).length());
+        let texts = parts.iter().scan(0, |length, part| {
+            let text = self.text(part, subject);
+            *length += text.as_ref().map_or(0, |text| text.len());
+            Some(text.filter(|_| *length <= longest))
+        });
+        Some(texts.collect::<Option<Vec<_>>>()?.concat())
+    }
+
+    fn call<'c>(
+        &'c self,
+        term: &Term,
+        function: Function,
+        arguments: &'c [Term],
+        subject: Option<Subject<'c>>,
+    ) -> Option<Value<'c>> {
+        let mut numbers = arguments.iter().map(|argument| self.number(argument, subject));
+        let last = arguments.last()?;
+        let extent = || Some(excerpt::Extent::new(self.number(last, subject)?, last.kind));
+        Some(match function {
+            Function::Size | Function::Count => Value::Number(self.aggregate(term, function, last)),
+            Function::Min => Value::Number(numbers.try_fold(f64::INFINITY, |least, number| Some(least.min(number?)))?),
+            Function::Max => {
+                Value::Number(numbers.try_fold(f64::NEG_INFINITY, |greatest, number| Some(greatest.max(number?)))?)
+            }
+            Function::Floor => {
+                let (number, step) = (numbers.next()??, numbers.next()??);
+                Value::Number(if step > 0.0 { (number / step).floor() * step } else { number })
+            }
+            Function::Head => Value::Text(excerpt::head(self.content(subject?), extent()?)),
+            Function::Tail => Value::Text(excerpt::tail(self.content(subject?), extent()?)),
+            Function::Grep => {
+                let Node::Regex(pattern) = &*arguments.first()?.node else { return None };
+                Value::Text(excerpt::grep(self.content(subject?), pattern, extent()?).into())
+            }
+            Function::Names => Value::Text(
+                excerpt::words(self.view.document.new_names(self.view.items[subject?.item].node), extent()?).into(),
+            ),
+        })
+    }
+
+    /// Computed once a rule, so that asking it of each item stays linear.
+    fn aggregate(&self, term: &Term, function: Function, selection: &Term) -> f64 {
+        if let Some(known) = self.aggregates.borrow().get(&term.identity()) {
+            return *known;
+        }
+        let items = self.select(selection);
+        let sum = if function == Function::Count {
+            items.len()
+        } else {
+            items.iter().map(|item| self.view.bulk(*item).size).sum()
+        };
+        self.aggregates.borrow_mut().insert(term.identity(), sum as f64);
+        sum as f64
+    }
+}

@@ -1,0 +1,57 @@
+//! The value of each fact in the vocabulary. `None` is unknown.
+
+use super::expression::{Scope, Subject, Value};
+use crate::language::program::CHARS_PER_TOKEN;
+use crate::language::vocabulary::Fact;
+
+impl Scope<'_> {
+    #[inline]
+    pub fn fact<'c>(&'c self, fact: Fact, subject: Option<Subject<'c>>) -> Option<Value<'c>> {
+        let (request, view) = (self.request, self.view);
+        let item = || subject.map(|subject| &view.items[subject.item]);
+        let content = || subject.map(|subject| self.content(subject));
+        let call = || view.call(subject?.item);
+        let total = || view.total.size as f64 - self.pending.get().freed_size;
+        let window = f64::from(request.window) * CHARS_PER_TOKEN;
+        Some(match fact {
+            Fact::Results | Fact::Prompts | Fact::Selected => return None,
+
+            Fact::Idle => Value::Number(self.inheritance.idle? as f64),
+            Fact::SinceEdit => Value::Number(self.inheritance.since_edit? as f64),
+            Fact::CacheTtl => Value::Number(request.cache_lifetime as f64),
+            Fact::Cold => Value::Boolean(self.is_cold()),
+            Fact::Total => Value::Number(total()),
+            Fact::OriginalTotal => Value::Number(view.original_total.size as f64),
+            Fact::OriginalInput => Value::Number(self.ledger().original_input * CHARS_PER_TOKEN),
+            Fact::Window => Value::Number(window),
+            Fact::Fill => Value::Number(total() / window),
+            Fact::Turns => Value::Number(view.turns.into()),
+            Fact::NewTurn => Value::Boolean(view.new_turn),
+            Fact::Model => Value::Text(request.model_id?.into()),
+
+            Fact::Tool => Value::Text(call().map(|call| call.tool.word()).unwrap_or_default()),
+            Fact::Args => Value::Text(call()?.arguments.canonical()?.into()),
+            Fact::Path => Value::Text(call()?.arguments.path()?.into()),
+            Fact::Error => Value::Boolean(item()?.message.error),
+            Fact::Text => Value::Text(content()?.text()),
+            Fact::Images => Value::Number(content()?.images() as f64),
+            Fact::Lines => Value::Number(content()?.text().lines().count() as f64),
+            Fact::Length => Value::Number(content()?.length() as f64),
+            Fact::Size => Value::Number(content()?.bulk().size as f64),
+            Fact::Edited => Value::Boolean(content()?.slots.is_some()),
+            Fact::Age => Value::Number(item()?.age.into()),
+            Fact::Turn => Value::Number(item()?.turn.into()),
+            Fact::TurnAge => Value::Number(item()?.turn_age.into()),
+            Fact::Sent => Value::Boolean(item()?.age > 0),
+
+            Fact::Freed => Value::Number(self.freed() * CHARS_PER_TOKEN),
+            Fact::Penalty => Value::Number(self.penalty()),
+            Fact::Carried => Value::Number(self.carried()),
+            Fact::Payback => Value::Number(self.payback()?),
+        })
+    }
+
+    pub fn is_cold(&self) -> bool {
+        self.inheritance.idle.is_some_and(|idle| idle >= self.request.cache_lifetime)
+    }
+}

@@ -1,0 +1,89 @@
+//! Putting a condition into words, with its numbers.
+
+use std::cmp::Ordering;
+
+use super::expression::{Scope, Subject, Value};
+use crate::decisions::{Reason, Verdict};
+use crate::language::program::{CHARS_PER_TOKEN, Node, Term, Type, Unit};
+use crate::language::vocabulary::Fact;
+use crate::text::{grouped, printable};
+use crate::time::describe_duration;
+
+impl Scope<'_> {
+    pub fn verdict(&self, condition: &Term, subject: Option<Subject<'_>>) -> Verdict {
+        let mut reasons = Vec::new();
+        self.reasons(condition, subject, true, &mut reasons);
+        Verdict { holds: self.truth(condition, subject), reasons }
+    }
+
+    /// One reason for each test in a condition. `wanted` is the value that helps the whole to hold.
+    fn reasons(&self, term: &Term, subject: Option<Subject<'_>>, wanted: bool, reasons: &mut Vec<Reason>) {
+        let text = match &*term.node {
+            Node::All(parts) | Node::Any(parts) => {
+                return parts.iter().for_each(|part| self.reasons(part, subject, wanted, reasons));
+            }
+            Node::Not(inner) => return self.reasons(inner, subject, !wanted, reasons),
+            Node::Compare(_, left, right) => self.comparison(left, right, subject),
+            Node::Fact(Fact::Cold) => match self.inheritance.idle {
+                Some(idle) => {
+                    let relation = if self.is_cold() { "has reached" } else { "is under" };
+                    format!(
+                        "idle {} {relation} cache_ttl {}",
+                        describe_duration(idle),
+                        describe_duration(self.request.cache_lifetime)
+                    )
+                }
+                None => "idle is unknown".to_owned(),
+            },
+            Node::Like(left, _) | Node::Contains(left, _) | Node::Matches(left, _)
+                if self.text(left, subject).is_none() =>
+            {
+                format!("{} is unknown", label(left))
+            }
+            _ => format!("{} is {}", label(term), self.truth(term, subject)),
+        };
+        reasons.push(Reason { holds: self.truth(term, subject) == wanted, text });
+    }
+
+    fn comparison(&self, left: &Term, right: &Term, subject: Option<Subject<'_>>) -> String {
+        let values = [left, right].map(|term| (term, self.value(term, subject)));
+        let Some(order) = values[0].1.order(&values[1].1) else {
+            let (unknown, _) = values.iter().find(|(_, value)| matches!(value, Value::Unknown)).unwrap_or(&values[0]);
+            return format!("{} is unknown", label(unknown));
+        };
+        let relation = match (order, &values[0].1) {
+            (Ordering::Equal, _) => "equals",
+            (Ordering::Less, Value::Number(_)) => "is under",
+            (Ordering::Greater, Value::Number(_)) => "is over",
+            _ => "is not",
+        };
+        let [left, right] = values.map(|(term, value)| match &term.label {
+            Some(label) if label.contains(' ') => format!("{label} ({})", shown(&value, term.kind)),
+            Some(label) => format!("{label} {}", shown(&value, term.kind)),
+            None => shown(&value, term.kind),
+        });
+        format!("{left} {relation} {right}")
+    }
+}
+
+fn label(term: &Term) -> &str {
+    term.label.as_deref().unwrap_or("the condition")
+}
+
+fn shown(value: &Value<'_>, kind: Type) -> String {
+    /// Enough for a model's id, and too little to carry a conversation into a log.
+    const LONGEST_TEXT: usize = 60;
+    match (value, kind) {
+        (Value::Unknown, _) => "unknown".to_owned(),
+        (Value::Boolean(value), _) => value.to_string(),
+        (Value::Text(text), _) => format!("\"{}\"", printable(&text[..text.floor_char_boundary(LONGEST_TEXT)])),
+        (Value::Number(number), Type::Duration) => describe_duration(*number as i64),
+        // Rounded down, so that a share just under its threshold does not print as equal to it.
+        (Value::Number(number), Type::Share) => format!("{}%", (number * 1e3 + 1e-9).floor() / 10.0),
+        (Value::Number(number), Type::Size(Unit::Chars)) => format!("{} chars", grouped(*number)),
+        (Value::Number(number), Type::Size(Unit::Tokens)) => format!("{} tokens", grouped(number / CHARS_PER_TOKEN)),
+        (Value::Number(number), Type::Lines) => format!("{} lines", grouped(*number)),
+        (Value::Number(number), Type::Money) => format!("${number:.4}"),
+        (Value::Number(number), _) => ((number * 100.0).round() / 100.0).to_string(),
+    }
+}

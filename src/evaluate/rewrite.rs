@@ -1,0 +1,129 @@
+//! What a rule's `replace` clauses make of one item.
+
+use std::sync::Arc;
+
+use super::expression::{Scope, Subject};
+use crate::content::{Content, Piece, Slot};
+use crate::document::{Layout, Text};
+use crate::language::pattern::Pattern;
+use crate::language::program::{Action, Target};
+use crate::limits;
+
+#[derive(Clone)]
+pub(super) enum Rewrite {
+    Unchanged,
+    Changed(Arc<[Slot]>),
+    Skipped(&'static str),
+}
+
+const UNKNOWN: &str = "its replacement needs an unknown value";
+const BLANK: &str = "its replacement would be blank";
+const UNFIT: &str = "the format has no place for text in it";
+const MARKERS: &str = "one text block cannot keep its several cache markers";
+const TOO_LONG: &str = "its replacement would be longer than the limit";
+
+/// The slots that one action changes.
+type Changes = Result<Vec<(usize, Slot)>, &'static str>;
+
+impl Scope<'_> {
+    pub fn rewrite(&self, actions: &[Action], item: usize) -> Rewrite {
+        let compute = || self.apply(actions, item).unwrap_or_else(Rewrite::Skipped);
+        if actions.iter().any(|action| action.text.volatile) {
+            return compute();
+        }
+        self.memo.recall(&self.view.items[item], |answers| &mut answers.rewrites, actions.as_ptr().addr(), compute)
+    }
+
+    fn apply(&self, actions: &[Action], item: usize) -> Result<Rewrite, &'static str> {
+        let current = self.view.items[item].content();
+        let mut draft: Option<Vec<Slot>> = None;
+        for action in actions {
+            let subject = Subject { item, draft: draft.as_deref() };
+            let content = self.content(subject);
+            let replacement = || self.text(&action.text, Some(subject)).ok_or(UNKNOWN);
+            let changes = match &action.target {
+                Target::Whole => whole(content, &replacement()?)?,
+                Target::Images if content.images() == 0 => continue,
+                Target::Images => images(content, &replacement()?)?,
+                Target::Matches(pattern) => matches(content, pattern, replacement)?,
+            };
+            for (index, slot) in changes {
+                let unedited = || vec![Slot::Kept; current.message.blocks.len()];
+                draft.get_or_insert_with(|| current.slots.map_or_else(unedited, <[Slot]>::to_vec))[index] = slot;
+            }
+        }
+        match draft {
+            Some(slots) if reads_the_same(current, Content { slots: Some(&slots), ..current }) => {
+                Ok(Rewrite::Unchanged)
+            }
+            Some(_) if current.message.layout == Layout::Fixed => Err(UNFIT),
+            Some(slots) => Ok(Rewrite::Changed(slots.into())),
+            None => Ok(Rewrite::Unchanged),
+        }
+    }
+}
+
+/// Providers refuse a text block that is empty or only white space.
+fn text_slot(text: &str) -> Result<Slot, &'static str> {
+    let is_blank = text
+        .chars()
+        .all(|character| character.is_whitespace() || matches!(character, '\u{feff}' | '\u{1c}'..='\u{1f}'));
+    if is_blank { Err(BLANK) } else { Ok(Slot::Text(Text::new(text))) }
+}
+
+fn whole(content: Content<'_>, text: &str) -> Changes {
+    let blocks = &content.message.blocks;
+    if blocks.is_empty() {
+        return Err(UNFIT);
+    } else if blocks.iter().filter(|block| block.marker.is_some()).count() > 1 {
+        return Err(MARKERS);
+    }
+    Ok([(0, text_slot(text)?)].into_iter().chain((1..blocks.len()).map(|index| (index, Slot::Removed))).collect())
+}
+
+fn images(content: Content<'_>, text: &str) -> Changes {
+    let slot = text_slot(text)?;
+    Ok(content
+        .pieces()
+        .enumerate()
+        .filter(|(_, piece)| matches!(piece, Piece::Image))
+        .map(|(index, _)| (index, slot.clone()))
+        .collect())
+}
+
+fn matches<T: AsRef<str>>(
+    content: Content<'_>,
+    pattern: &Pattern,
+    replacement: impl Fn() -> Result<T, &'static str>,
+) -> Changes {
+    let mut changes = Vec::new();
+    for (index, piece) in content.pieces().enumerate() {
+        let Piece::Text(text) = piece else { continue };
+        let Some(regex) = pattern.may_match(text).then(|| pattern.regex().ok()).flatten() else { continue };
+        let text = text.decode();
+        let mut found = regex.find_iter(&text).peekable();
+        if found.peek().is_none() {
+            continue;
+        }
+        let (replacement, mut replaced, mut done) = (replacement()?, String::with_capacity(text.len()), 0);
+        for found in found {
+            replaced.extend([&text[done..found.start()], replacement.as_ref()]);
+            done = found.end();
+            if replaced.len() > text.len() + limits::EDIT_GROWTH_BYTES {
+                return Err(TOO_LONG);
+            }
+        }
+        changes.push((index, text_slot(&(replaced + &text[done..]))?));
+    }
+    Ok(changes)
+}
+
+fn reads_the_same(before: Content<'_>, after: Content<'_>) -> bool {
+    before.pieces().zip(after.pieces()).all(|pieces| match pieces {
+        (Piece::Text(before), Piece::Text(after)) => {
+            before.measure.length == after.measure.length && before.decode() == after.decode()
+        }
+        (Piece::Image, Piece::Image) | (Piece::Nothing, Piece::Nothing) => true,
+        _ => false,
+    })
+}

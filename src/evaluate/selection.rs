@@ -1,0 +1,100 @@
+//! Which items a selection holds, oldest first.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::expression::{Scope, Subject, Value};
+use crate::document::Role;
+use crate::language::program::{Direction, End, Node, Term, Type};
+use crate::language::vocabulary::Fact;
+
+impl Scope<'_> {
+    pub fn select(&self, selection: &Term) -> Vec<usize> {
+        match &*selection.node {
+            Node::Fact(Fact::Results) => self.with_role(Role::Result),
+            Node::Fact(Fact::Prompts) => self.with_role(Role::Prompt),
+            Node::Union(left, right) => {
+                let mut items = [self.select(left), self.select(right)].concat();
+                items.sort();
+                items.dedup();
+                items
+            }
+            Node::Where(from, condition) => {
+                let mut items = self.select(from);
+                items.retain(|item| self.truth(condition, Subject::of(*item)));
+                items
+            }
+            Node::Except(from, end, amount) => self.except(self.select(from), *end, amount),
+            Node::Join { selection: from, direction, others, keys } => {
+                self.join(self.select(from), *direction, others, keys)
+            }
+            _ => self.selected.get().cloned().unwrap_or_default(),
+        }
+    }
+
+    fn with_role(&self, role: Role) -> Vec<usize> {
+        let mut items = Vec::with_capacity(self.view.items.len());
+        items.extend(
+            self.view.items.iter().enumerate().filter(|(_, item)| item.message.role == role).map(|(index, _)| index),
+        );
+        items
+    }
+
+    fn except(&self, mut items: Vec<usize>, end: End, amount: &Term) -> Vec<usize> {
+        // If it is not known how much to spare, everything is.
+        let mut room = self.number(amount, None).unwrap_or(f64::INFINITY);
+        let fits = |item: &&usize| {
+            room -= if matches!(amount.kind, Type::Size(_)) { self.view.bulk(**item).size as f64 } else { 1.0 };
+            room >= 0.0
+        };
+        match end {
+            End::First => drop(items.drain(..items.iter().take_while(fits).count())),
+            End::Last => items.truncate(items.len() - items.iter().rev().take_while(fits).count()),
+        }
+        items
+    }
+
+    fn join(&self, mut items: Vec<usize>, direction: Direction, others: &Term, keys: &[Term]) -> Vec<usize> {
+        let others = if items.is_empty() { Vec::new() } else { self.select(others) };
+        // For each key, the latest or the earliest item that has it.
+        let mut furthest = HashMap::default();
+        for (key, other) in others.into_iter().filter_map(|other| Some((self.key(keys, other)?, other))) {
+            furthest
+                .entry(key)
+                .and_modify(|known| *known = if direction == Direction::Later { other } else { *known })
+                .or_insert(other);
+        }
+        items.retain(|item| {
+            let other = (!furthest.is_empty()).then(|| furthest.get(&self.key(keys, *item)?)).flatten();
+            other.is_some_and(|other| if direction == Direction::Later { other > item } else { other < item })
+        });
+        items
+    }
+
+    /// All of an item's keys as one text. `None` if one is unknown.
+    fn key(&self, keys: &[Term], item: usize) -> Option<Arc<str>> {
+        let compute = || {
+            let mut joined = String::new();
+            for key in keys {
+                let text = match self.value(key, Subject::of(item)) {
+                    Value::Unknown => return None,
+                    Value::Text(text) => text,
+                    Value::Number(number) => number.to_string().into(),
+                    Value::Boolean(value) => value.to_string().into(),
+                };
+                joined.extend([&text.len().to_string(), ":", &text]);
+            }
+            // A key can be a whole result, and a join holds the keys of all items.
+            Some(if joined.len() > 64 {
+                crate::state::Digest::of(joined.as_bytes()).to_string().into()
+            } else {
+                joined.into()
+            })
+        };
+        if keys.iter().any(|key| key.volatile) {
+            return compute();
+        }
+        self.memo.recall(&self.view.items[item], |answers| &mut answers.keys, keys.as_ptr().addr(), compute)
+    }
+}

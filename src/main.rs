@@ -1,0 +1,5 @@
+//! The `secateur` command.
+
+fn main() -> std::process::ExitCode {
+    secateur::cli::main()
+}

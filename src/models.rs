@@ -1,0 +1,220 @@
+//! The model table: windows, cache rules and prices.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+
+use crate::time::{self, Milliseconds};
+use crate::{Error, files};
+
+/// The built-in model table, with whatever a user's file adds to it.
+#[derive(Clone, Debug, Default)]
+pub struct Models {
+    added: Option<Arc<Table>>,
+}
+
+/// All that is known or assumed about one model.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Model {
+    pub window: u32,
+    pub cache_lifetime: Milliseconds,
+    /// How many positions before a breakpoint the provider looks for a cache entry. `None` where
+    /// it matches any prefix.
+    pub look_back: Option<u32>,
+    pub cache_minimum: f64,
+    /// Dollars for a million input tokens.
+    pub input: Option<f64>,
+    pub read: f64,
+    pub write: f64,
+    pub long_write: f64,
+    /// Above so many tokens, every price is multiplied.
+    pub step: Option<(f64, f64)>,
+    pub chars_per_token: f64,
+    pub binds_thinking: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only reports show the date"))]
+    checked: Option<String>,
+    models: BTreeMap<String, Entry>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    window: Option<std::num::NonZeroU32>,
+    cache_ttl: Option<Lifetime>,
+    look_back: Option<u32>,
+    cache_minimum: Option<u32>,
+    input: Option<Amount>,
+    read: Option<Amount>,
+    write: Option<Amount>,
+    long_write: Option<Amount>,
+    step_above: Option<u32>,
+    step_factor: Option<Amount>,
+    chars_per_token: Option<Amount>,
+    binds_thinking: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+struct Lifetime(Milliseconds);
+
+impl TryFrom<String> for Lifetime {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        time::parse_duration(&text).map(Self).ok_or("expected a duration, such as \"5m\"")
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+struct Amount(f64);
+
+impl TryFrom<f64> for Amount {
+    type Error = &'static str;
+
+    fn try_from(number: f64) -> Result<Self, Self::Error> {
+        (number.is_finite() && number >= 0.0).then_some(Self(number)).ok_or("expected a number that is not negative")
+    }
+}
+
+/// A test proves that the table parses.
+static BUILT_IN: LazyLock<Table> = LazyLock::new(|| Table::parse(include_str!("../models.json5")).unwrap_or_default());
+
+impl Table {
+    fn parse(text: &str) -> Result<Self, Error> {
+        let table: Self = files::parse_json5(text)?;
+        Ok(Self { models: table.models.into_iter().map(|(id, entry)| (plain_id(&id), entry)).collect(), ..table })
+    }
+}
+
+impl Models {
+    /// The built-in table with the entries of a JSON5 text laid over it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Input`] if the text is not a model table.
+    pub fn with_json5(text: &str) -> Result<Self, Error> {
+        Ok(Self { added: Some(Arc::new(Table::parse(text)?)) })
+    }
+
+    /// When the built-in figures were last checked against their sources.
+    #[cfg(feature = "cli")]
+    pub(crate) fn checked() -> &'static str {
+        BUILT_IN.checked.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn find(&self, id: Option<&str>) -> Model {
+        let id = plain_id(id.unwrap_or_default());
+        let all = BUILT_IN.models.iter().chain(self.added.iter().flat_map(|added| &added.models));
+        let specificity = |key: &str| match key.strip_suffix('*') {
+            Some(prefix) => id.starts_with(prefix).then_some(prefix.len()),
+            None => (key == id).then_some(usize::MAX),
+        };
+        let mut entries: Vec<_> = all.filter_map(|(key, entry)| Some((specificity(key)?, entry))).collect();
+        entries.sort_by_key(|(specificity, _)| *specificity);
+        macro_rules! field {
+            ($name:ident) => {
+                entries.iter().rev().find_map(|(_, entry)| entry.$name)
+            };
+        }
+        let amount = |found: Option<Amount>| found.map(|amount| amount.0);
+        let write = amount(field!(write)).unwrap_or(1.0);
+        Model {
+            window: field!(window).map_or(1, u32::from),
+            cache_lifetime: field!(cache_ttl).map_or(0, |lifetime| lifetime.0),
+            look_back: field!(look_back),
+            cache_minimum: field!(cache_minimum).map_or(0.0, f64::from),
+            input: amount(field!(input)),
+            read: amount(field!(read)).unwrap_or(1.0),
+            write,
+            long_write: amount(field!(long_write)).unwrap_or(write),
+            step: field!(step_above).map(f64::from).zip(amount(field!(step_factor))),
+            chars_per_token: amount(field!(chars_per_token)).unwrap_or(1.0).max(0.1),
+            binds_thinking: field!(binds_thinking).unwrap_or(false),
+        }
+    }
+}
+
+/// An id without what providers and gateways put around it: `us.anthropic.claude-opus-4-6-20260205-v1:0`
+/// and `anthropic/claude-opus-4.6[1m]` are both `claude-opus-4-6`.
+fn plain_id(id: &str) -> String {
+    let id = id.trim().to_lowercase().replace('.', "-");
+    let id = id.rsplit('/').next().unwrap_or_default();
+    let vendor_end = id.find("claude").or_else(|| id.find("gpt-")).unwrap_or(0);
+    let id = id[vendor_end..].split(['@', '[']).next().unwrap_or_default();
+    // After a colon, Bedrock puts a version and gateways a route; local servers put a size, which stays.
+    let id = id
+        .split_once(':')
+        .filter(|(_, tag)| !tag.starts_with(|c: char| c.is_ascii_digit()) || tag.len() == 1)
+        .map_or(id, |(id, _)| id);
+    let is_suffix = |word: &&str| {
+        let is_date =
+            matches!(word.len(), 4 | 8) && word.starts_with("20") && word.bytes().all(|byte| byte.is_ascii_digit());
+        is_date || matches!(*word, "latest" | "preview") || (id.starts_with("claude") && matches!(*word, "v1" | "v2"))
+    };
+    id.split('-').take_while(|word| !is_suffix(word)).collect::<Vec<_>>().join("-")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Models;
+
+    #[test]
+    fn dated_and_prefixed_ids_find_their_model() {
+        let models = Models::default();
+        for (written, plain) in [
+            ("us.anthropic.claude-opus-4-6-20260205-v1:0", "claude-opus-4-6"),
+            ("anthropic/claude-opus-4.6", "claude-opus-4-6"),
+            ("Claude-Opus-4-6[1m]", "claude-opus-4-6"),
+            ("claude-opus-4-5@20251101", "claude-opus-4-5"),
+            ("claude-3-7-sonnet-latest", "claude-3-7-sonnet"),
+            ("openai/gpt-4o-2024-08-06", "gpt-4o"),
+            ("models/gemini-3.1-pro-preview", "gemini-3.1-pro"),
+        ] {
+            assert!(models.find(Some(plain)).input.is_some(), "{plain}");
+            assert_eq!(models.find(Some(written)), models.find(Some(plain)), "{written}");
+        }
+    }
+
+    #[test]
+    fn only_new_and_unknown_claude_models_bind_thinking() {
+        let binds = |id| Models::default().find(id).binds_thinking;
+        for id in [
+            "claude-opus-5-6",
+            "claude-fable-5-1",
+            "claude-opus-7",
+            "claude-next",
+            "bedrock/anthropic.claude-sonnet-5-5-v1:0",
+        ] {
+            assert!(binds(Some(id)), "{id}");
+        }
+        for id in [
+            "claude-opus-5",
+            "claude-sonnet-5-20260630",
+            "claude-sonnet-4-5",
+            "claude-3-sonnet",
+            "gpt-6.3-astra",
+            "llama3:8b",
+        ] {
+            assert!(!binds(Some(id)), "{id}");
+        }
+        assert!(!binds(None));
+    }
+
+    #[test]
+    fn a_users_file_adds_models_and_changes_single_fields() {
+        let models =
+            Models::with_json5("{models: {'house-1': {window: 32000, input: 0.5}, 'gpt-4o': {input: 2}}}").unwrap();
+        assert_eq!((models.find(Some("house-1")).window, models.find(Some("house-1")).input), (32_000, Some(0.5)));
+        assert_eq!((models.find(Some("gpt-4o")).window, models.find(Some("gpt-4o")).input), (128_000, Some(2.0)));
+        assert_eq!((models.find(Some("house-2")).window, models.find(Some("house-2")).input), (200_000, None));
+        let error = Models::with_json5("{models: {x: {windw: 1}}}").unwrap_err().to_string();
+        assert!(error.contains("windw") && error.contains("line 1"), "{error}");
+    }
+}

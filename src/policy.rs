@@ -1,0 +1,160 @@
+//! The library's front door: a compiled policy, and what it makes of a request.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use crate::document::Document;
+use crate::evaluate::{self, Memo, Outcome, Request};
+use crate::language::program::Program;
+use crate::splice::{self, Patch};
+use crate::state::{self, Record};
+use crate::{Decisions, Diagnostics, Error, Format, Models, PolicyBuilder, State, time};
+
+/// A checked policy. Compile it once, and share it between conversations and threads.
+pub struct Policy {
+    pub(crate) name: String,
+    pub(crate) program: Program,
+    pub(crate) warnings: Diagnostics,
+    /// The files that it was read from.
+    pub(crate) files: Vec<PathBuf>,
+}
+
+/// What the caller knows about a request. Whatever is left out is taken from the request itself.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The input's format.
+    pub format: Option<Format>,
+    /// The model's id, which decides the window, the cache rules, the prices and whether thinking is bound.
+    pub model: Option<String>,
+    /// The context window in tokens.
+    pub window: Option<u32>,
+    /// When the request is sent. By default, now.
+    pub now: Option<SystemTime>,
+    /// The time since the conversation's previous request. By default, from the state or the input's timestamps.
+    pub idle: Option<Duration>,
+    /// The model table.
+    pub models: Models,
+}
+
+/// A pruned request: the input, with the edits to be spliced into it.
+pub struct Pruned<'a> {
+    input: &'a [u8],
+    patches: Vec<Patch>,
+    pub(crate) decisions: Decisions,
+    pub(crate) record: Option<Record>,
+}
+
+impl Policy {
+    /// Compiles a built-in policy, such as `default` or `thrifty`, or else a file.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such policy, or it has errors.
+    pub fn load(name_or_path: &str) -> Result<Self, Error> {
+        PolicyBuilder::load(name_or_path)?.compile()
+    }
+
+    /// Compiles policy text.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Policy`], with every error in it.
+    pub fn compile(text: &str) -> Result<Self, Error> {
+        PolicyBuilder::from_source(text).compile()
+    }
+
+    /// What `secateur check` would warn of.
+    pub fn warnings(&self) -> &Diagnostics {
+        &self.warnings
+    }
+
+    /// Prunes a request body, a list of messages, or the request that follows the end of a log.
+    ///
+    /// The state gives the request its earlier edits and takes in the new ones. Without one, no
+    /// edit outlasts this request.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Input`] if the input is not a conversation. The state is then as it was.
+    pub fn prune<'a>(
+        &self,
+        input: &'a [u8],
+        state: Option<&mut State>,
+        options: &Options,
+    ) -> Result<Pruned<'a>, Error> {
+        let document = Document::read(input, options.format)?;
+        let request = Request::next(&document, options, options.now());
+        let pruned =
+            Pruned::new(input, evaluate::evaluate(&self.program, &request, state.as_deref(), &Memo::default()));
+        if let Some((state, record)) = state.zip(pruned.record.clone()) {
+            state.insert(record);
+        }
+        Ok(pruned)
+    }
+}
+
+impl Options {
+    pub(crate) fn now(&self) -> time::Milliseconds {
+        time::since_epoch(self.now.unwrap_or_else(SystemTime::now))
+    }
+}
+
+impl<'a> Pruned<'a> {
+    pub(crate) fn new(input: &'a [u8], outcome: Outcome<'_>) -> Self {
+        Self { input, patches: splice::patches(&outcome.view), decisions: outcome.decisions, record: outcome.record }
+    }
+
+    /// What was done, and why.
+    pub fn decisions(&self) -> &Decisions {
+        &self.decisions
+    }
+
+    /// Whether the output differs from the input.
+    pub fn is_changed(&self) -> bool {
+        !self.patches.is_empty()
+    }
+
+    /// The request to send.
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.pieces().concat()
+    }
+
+    /// Writes the request to send, without making a copy of it.
+    ///
+    /// # Errors
+    ///
+    /// Whatever the writer returns.
+    pub fn write_to(&self, mut writer: impl io::Write) -> io::Result<()> {
+        self.pieces().into_iter().try_for_each(|piece| writer.write_all(piece))
+    }
+
+    /// What this request added to the state, as JSON for [`State::merge_json`]. It suits a host that
+    /// keeps the state in a log and appends to it.
+    pub fn state_change(&self) -> String {
+        state::to_json(self.record.as_slice())
+    }
+
+    fn pieces(&self) -> Vec<&[u8]> {
+        let mut pieces = Vec::with_capacity(2 * self.patches.len() + 1);
+        let mut done = 0;
+        for patch in &self.patches {
+            pieces.extend([self.input.get(done..patch.span.start()).unwrap_or_default(), patch.text.as_bytes()]);
+            done = patch.span.end();
+        }
+        pieces.push(self.input.get(done..).unwrap_or_default());
+        pieces
+    }
+}
+
+impl std::fmt::Debug for Policy {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Policy").field("name", &self.name).field("files", &self.files).finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for Pruned<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.debug_struct("Pruned").field("decisions", &self.decisions).finish_non_exhaustive()
+    }
+}

@@ -33,6 +33,12 @@ mod language;
 mod limits;
 mod models;
 mod policy;
+#[cfg(feature = "cli")]
+mod replay;
+#[cfg(feature = "cli")]
+mod simulate;
+#[cfg(feature = "cli")]
+mod snapshot;
 mod splice;
 mod state;
 mod text;

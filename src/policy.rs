@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use crate::document::Document;
 use crate::evaluate::{self, Memo, Outcome, Request};
 use crate::language::program::Program;
+use crate::models::Model;
 use crate::splice::{self, Patch};
 use crate::state::{self, Record};
 use crate::{Decisions, Diagnostics, Error, Format, Models, PolicyBuilder, State, time};
@@ -95,6 +96,11 @@ impl Policy {
 }
 
 impl Options {
+    /// A log's own window is that of its own model.
+    pub(crate) fn window(&self, document: &Document<'_>, model: &Model) -> u32 {
+        self.window.or(document.envelope.window.filter(|_| self.model.is_none())).unwrap_or(model.window).max(1)
+    }
+
     pub(crate) fn now(&self) -> time::Milliseconds {
         time::since_epoch(self.now.unwrap_or_else(SystemTime::now))
     }

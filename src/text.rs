@@ -18,6 +18,14 @@ pub(crate) fn grouped(number: f64) -> String {
     if number <= -0.5 { format!("-{digits}") } else { digits }
 }
 
+/// A count in few characters: "950", "12k", "1.2M".
+pub(crate) fn abbreviated(number: f64) -> String {
+    let (divisor, suffix) =
+        [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|(divisor, _)| number >= *divisor).unwrap_or((1.0, ""));
+    let scaled = number / divisor;
+    format!("{}{suffix}", if scaled < 100.0 && divisor > 1.0 { (scaled * 10.0).round() / 10.0 } else { scaled.round() })
+}
+
 /// Text from a conversation or a file, with everything that could steer a terminal written out.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     let steers = |character: char| {

@@ -30,6 +30,11 @@ pub(crate) fn parse_moment(text: &str) -> Option<Milliseconds> {
     text.parse::<jiff::Timestamp>().ok().map(jiff::Timestamp::as_millisecond)
 }
 
+/// RFC 3339, to the second.
+pub(crate) fn describe_moment(moment: Milliseconds) -> String {
+    jiff::Timestamp::from_second(moment / SECOND).map_or_else(|_| moment.to_string(), |moment| moment.to_string())
+}
+
 /// Numbers with units, back to back: `90s`, `1h30m`, `1.5d`.
 pub(crate) fn parse_duration(text: &str) -> Option<Milliseconds> {
     let mut rest = text;

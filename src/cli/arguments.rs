@@ -93,6 +93,24 @@ impl Settings {
         let settings = imported.chain(self.set.iter().cloned());
         Ok(settings.fold(PolicyBuilder::load(policy)?, |builder, (name, value)| builder.set(name, value)).compile()?)
     }
+
+    /// Compiles policies that are to be compared. A setting goes to those that have its parameter,
+    /// and must fit at least one.
+    pub fn compile_each(&self, names: &[String]) -> Result<Vec<Policy>, Failure> {
+        if names.len() < 2 || (self.set.is_empty() && self.config.is_none()) {
+            return names.iter().map(|name| self.compile(name)).collect();
+        }
+        let plain = Self::default().compile_each(names)?;
+        let has = |policy: &Policy, name: &str| {
+            policy.program.parameters.iter().any(|known| known.name.eq_ignore_ascii_case(name.trim()))
+        };
+        let suits = |policy, name: &str| has(policy, name) || !plain.iter().any(|other| has(other, name));
+        let own_settings = |policy| Self {
+            set: self.set.iter().filter(|(name, _)| suits(policy, name)).cloned().collect(),
+            config: self.config.clone().filter(|_| suits(policy, "soft_trim_ratio")),
+        };
+        names.iter().zip(&plain).map(|(name, policy)| own_settings(policy).compile(name)).collect()
+    }
 }
 
 impl ModelArguments {

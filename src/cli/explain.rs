@@ -112,6 +112,15 @@ impl Explanation<'_> {
             describe_duration(decisions.cache_ttl_ms),
         );
         let mut lines = vec![format!("policy {}: {circumstances}", paint(STRONG, printable(self.policy)))];
+        for group in decisions.protected.iter().filter(|group| !group.items.is_empty()) {
+            lines.push(String::new());
+            lines.extend(group.description.as_deref().map(described));
+            lines.push(format!(
+                "{}: {}",
+                paint(STRONG, format!("protect {}", group.reason)),
+                counted(group.items.len(), "item")
+            ));
+        }
         for step in &decisions.steps {
             let (depth, description, step_lines) = match step {
                 Step::When(gate) => {
@@ -122,8 +131,14 @@ impl Explanation<'_> {
                 Step::Rule(rule) => (rule.depth, &rule.description, rule_lines(rule)),
             };
             lines.push(String::new());
-            let described = description.iter().map(|text| paint(FAINT, format!("## {}", printable(text))));
-            lines.extend(described.chain(step_lines).map(|line| "  ".repeat(depth) + &line));
+            lines.extend(
+                description
+                    .as_deref()
+                    .map(described)
+                    .into_iter()
+                    .chain(step_lines)
+                    .map(|line| "  ".repeat(depth) + &line),
+            );
         }
         let rows = self.items.iter().map(|item| {
             let [before, after] = [item.size_before, item.size_after].map(|size| grouped(size as f64));
@@ -137,6 +152,10 @@ impl Explanation<'_> {
         lines.push(printable(&self.summary).into_owned());
         lines
     }
+}
+
+fn described(text: &str) -> String {
+    paint(FAINT, format!("## {}", printable(text)))
 }
 
 fn reasons(prefix: &str, verdict: &Verdict) -> impl Iterator<Item = String> {

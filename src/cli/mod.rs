@@ -3,13 +3,20 @@
 mod apply;
 mod arguments;
 mod check;
+mod diff;
 mod explain;
 mod fmt;
 mod import;
+mod logs;
 mod openclaw;
 mod output;
 mod policies;
+mod report;
+mod review;
+mod simulate;
+mod snapshots;
 mod storage;
+mod test;
 
 use std::process::ExitCode;
 
@@ -35,6 +42,10 @@ enum Command {
     Fmt(fmt::Fmt),
     Policies(policies::Policies),
     Import(import::Import),
+    Test(test::Test),
+    Review(review::Review),
+    Diff(diff::Diff),
+    Simulate(simulate::Simulate),
     /// Print a completion script for a shell
     Completions {
         /// The shell that will load the script
@@ -51,6 +62,10 @@ pub fn main() -> ExitCode {
         Command::Fmt(command) => command.run(),
         Command::Policies(command) => command.run(),
         Command::Import(command) => command.run(),
+        Command::Test(command) => command.run(),
+        Command::Review(command) => command.run(),
+        Command::Diff(command) => command.run(),
+        Command::Simulate(command) => command.run(),
         Command::Completions { shell } => completions(shell),
     };
     outcome.unwrap_or_else(|failure| failure.report()).into()

@@ -117,6 +117,15 @@ pub(crate) fn note(text: &str) {
     tell(format!("{} {}", paint(NOTICE.bold(), "note:"), printable(text)));
 }
 
+pub(crate) fn dollars(amount: Option<f64>) -> String {
+    amount.map_or("no price".to_owned(), |amount| format!("${amount:.*}", if amount < 0.1 { 4 } else { 2 }))
+}
+
+pub(crate) fn percent(fraction: Option<f64>) -> String {
+    // Adding zero turns a rounded -0.0 into 0.0.
+    fraction.map_or("-".to_owned(), |fraction| format!("{:.1}%", (fraction * 1e3).round() / 10.0 + 0.0))
+}
+
 /// Lines of aligned columns under a faint header. A heading that starts with `>` aligns its column right.
 pub(crate) fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Vec<String> {
     let mut table = Table::new();

@@ -17,29 +17,24 @@ pub(crate) struct PastRequest {
     pub first_change: Option<usize>,
 }
 
-/// The shortest history whose entry a breakpoint at the end of `messages` still finds.
-pub(crate) fn earliest_reachable<'m>(
-    messages: impl DoubleEndedIterator<Item = &'m Message<'m>> + ExactSizeIterator,
-    look_back: u32,
-) -> usize {
-    let mut positions = 0;
-    let mut later = None;
-    for (index, message) in messages.enumerate().rev() {
+/// How many of the newest messages a breakpoint at the end looks back over.
+pub(crate) fn within_reach<'m>(newest_first: impl Iterator<Item = &'m Message<'m>>, look_back: u32) -> usize {
+    let (mut positions, mut later) = (0, None);
+    let reached = newest_first.take_while(|message| {
         // A run of calls is one position, and so is a run of results.
         positions += match message.role {
             Role::Result => usize::from(later != Some(Role::Result)),
             _ => message.thinking.len() + message.blocks.len() + usize::from(!message.calls.is_empty()),
         };
-        if positions >= look_back as usize {
-            return index + 1;
-        }
         later = Some(message.role);
-    }
-    0
+        positions < look_back as usize
+    });
+    reached.count()
 }
 
 /// The newest past request whose entry can be read, if the first `unchanged` messages are as they
-/// were. `past` runs newest first. Without `earliest`, the provider matches any prefix of a live entry.
+/// were. `past` runs newest first. `earliest` is the shortest history within reach; without
+/// it, the provider matches any prefix of a live entry.
 pub(crate) fn reusable<T>(
     past: impl IntoIterator<Item = (PastRequest, T)>,
     mut unchanged: usize,

@@ -4,5 +4,5 @@ mod cache;
 mod calibration;
 mod price;
 
-pub(crate) use cache::{PastRequest, earliest_reachable, reusable};
+pub(crate) use cache::{PastRequest, reusable, within_reach};
 pub(crate) use price::Rates;

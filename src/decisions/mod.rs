@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::Format;
 use crate::document::Role;
 use crate::evaluate::{Request, View};
-use crate::language::program::{Program, Rule};
+use crate::language::program::{Program, Protection, Rule};
 use crate::time::Milliseconds;
 
 /// What each gate and rule did, or why it did not.
@@ -86,6 +86,8 @@ pub(crate) struct RuleDecision {
     /// Present if it stopped the rule.
     pub until: Option<Verdict>,
     pub not_reached: Vec<usize>,
+    /// Its `only if`, as written.
+    pub condition: Option<Arc<str>>,
     /// Present if there were edits to judge.
     pub only_if: Option<Verdict>,
     pub lookups: Vec<Lookup>,
@@ -95,6 +97,9 @@ pub(crate) struct RuleDecision {
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Group {
     pub reason: Arc<str>,
+    /// What the policy says of a protection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<Arc<str>>,
     pub items: Vec<usize>,
 }
 
@@ -117,6 +122,10 @@ pub(crate) struct Lookup {
 }
 
 impl Lookup {
+    pub fn merge(lookups: &mut Vec<Self>, others: &[Self]) {
+        others.iter().for_each(|other| Self::note(lookups, &other.name, other.known, other.unknown));
+    }
+
     pub fn note(lookups: &mut Vec<Self>, name: &Arc<str>, known: bool, unknown: bool) {
         match lookups.iter_mut().find(|lookup| lookup.name == *name) {
             Some(lookup) => (lookup.known, lookup.unknown) = (lookup.known | known, lookup.unknown | unknown),
@@ -126,10 +135,14 @@ impl Lookup {
 }
 
 impl Group {
+    pub fn protected(protection: &Protection, items: Vec<usize>) -> Self {
+        Self { reason: Arc::clone(&protection.name), description: protection.description.clone(), items }
+    }
+
     pub fn add(groups: &mut Vec<Self>, reason: &str, item: usize) {
         match groups.iter_mut().find(|group| &*group.reason == reason) {
             Some(group) => group.items.push(item),
-            None => groups.push(Self { reason: reason.into(), items: vec![item] }),
+            None => groups.push(Self { reason: reason.into(), description: None, items: vec![item] }),
         }
     }
 }
@@ -145,7 +158,14 @@ impl Change {
 
 impl RuleDecision {
     pub fn new(rule: &Rule, depth: usize) -> Self {
-        Self { depth, name: Arc::clone(&rule.name), description: rule.description.clone(), ..Self::default() }
+        let condition = rule.only_if.as_ref().and_then(|condition| condition.label.clone());
+        Self {
+            depth,
+            condition,
+            name: Arc::clone(&rule.name),
+            description: rule.description.clone(),
+            ..Self::default()
+        }
     }
 }
 
@@ -197,10 +217,6 @@ impl Decisions {
             lookups: Vec::new(),
             notes,
         }
-    }
-
-    pub(crate) fn add_lookups(&mut self, lookups: &[Lookup]) {
-        lookups.iter().for_each(|lookup| Lookup::note(&mut self.lookups, &lookup.name, lookup.known, lookup.unknown));
     }
 
     pub(crate) fn close(&mut self, program: &Program, view: &View<'_>) {

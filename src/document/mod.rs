@@ -76,6 +76,12 @@ pub(crate) struct Envelope<'a> {
     pub held_by_server: bool,
 }
 
+impl Envelope<'_> {
+    pub fn asked_lifetime(&self) -> Option<Milliseconds> {
+        self.cache_lifetime.or(self.preamble_lifetime)
+    }
+}
+
 impl<'a> Document<'a> {
     /// Reads `bytes` as `format`, or as the format that they show.
     pub fn read(bytes: &'a [u8], format: Option<Format>) -> Result<Self, Error> {

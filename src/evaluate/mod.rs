@@ -17,7 +17,7 @@ pub(crate) use memo::Memo;
 pub(crate) use request::Request;
 pub(crate) use view::{Item, View};
 
-use crate::decisions::{Decisions, Gate, Group, Step as Decided};
+use crate::decisions::{Decisions, Gate, Group, Lookup, Step as Decided};
 use crate::language::program::{Program, Step};
 use crate::state::{Record, State};
 use expression::Scope;
@@ -45,8 +45,7 @@ pub(crate) fn evaluate<'v>(
     let mut run = Run { program, request, inheritance, memo, view, protected: None, decisions };
     if request.surveys_protections {
         let surveyed = program.protections.iter().zip(run.protected().to_vec());
-        run.decisions.protected =
-            surveyed.map(|(protection, items)| Group { reason: protection.name.clone(), items }).collect();
+        run.decisions.protected = surveyed.map(|(protection, items)| Group::protected(protection, items)).collect();
     }
     if !run.inheritance.repeats && !request.replays_only {
         run.steps(&program.steps, 0);
@@ -81,7 +80,8 @@ impl Run<'_, '_> {
                 Step::When { condition, text, description, body } => {
                     let scope = self.scope();
                     let verdict = scope.verdict(condition, None);
-                    let open = verdict.holds;
+                    let (open, lookups) = (verdict.holds, scope.into_lookups());
+                    Lookup::merge(&mut self.decisions.lookups, &lookups);
                     self.decisions.steps.push(Decided::When(Gate {
                         depth,
                         condition: text.clone(),
@@ -102,7 +102,7 @@ impl Run<'_, '_> {
             let protected =
                 self.program.protections.iter().map(|protection| scope.select(&protection.selection)).collect();
             let lookups = scope.into_lookups();
-            self.decisions.add_lookups(&lookups);
+            Lookup::merge(&mut self.decisions.lookups, &lookups);
             self.protected = Some(protected);
         }
         self.protected.as_deref().unwrap_or_default()

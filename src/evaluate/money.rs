@@ -97,10 +97,9 @@ impl Scope<'_> {
     /// tools have an entry of their own.
     fn cached(&self, past: &[PastRequest], unchanged: usize) -> f64 {
         let (request, entries) = (self.request, &self.view.entries);
-        let earliest = request
-            .model
-            .look_back
-            .map(|look_back| cost::earliest_reachable(entries.iter().map(|entry| entry.message), look_back));
+        let earliest = request.model.look_back.map(|look_back| {
+            entries.len() - cost::within_reach(entries.iter().rev().map(|entry| entry.message), look_back)
+        });
         let found = cost::reusable(
             past.iter().map(|past| (*past, ())),
             unchanged,

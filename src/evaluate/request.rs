@@ -39,12 +39,8 @@ impl<'v> Request<'v> {
             idle: options.idle.map(time::milliseconds),
             model_id,
             model,
-            window: options
-                .window
-                .or(envelope.window.filter(|_| options.model.is_none()))
-                .unwrap_or(model.window)
-                .max(1),
-            cache_lifetime: envelope.cache_lifetime.or(envelope.preamble_lifetime).unwrap_or(model.cache_lifetime),
+            window: options.window(document, &model),
+            cache_lifetime: envelope.asked_lifetime().unwrap_or(model.cache_lifetime),
             tokens_per_char: None,
             replays_only: false,
             surveys_protections: false,

@@ -6,7 +6,7 @@ use super::Run;
 use super::expression::{Scope, Subject};
 use super::rewrite::Rewrite;
 use crate::content::{Content, Slot};
-use crate::decisions::{Change, Group, RuleDecision, Step};
+use crate::decisions::{Change, Group, Lookup, RuleDecision, Step};
 use crate::document::{Removal, Role};
 use crate::language::program::{Rule, SignedThinking, Target};
 
@@ -36,7 +36,7 @@ impl Run<'_, '_> {
         if decision.only_if.as_ref().is_none_or(|verdict| verdict.holds) {
             self.commit(rule, drafts, &mut decision);
         }
-        self.decisions.add_lookups(&decision.lookups);
+        Lookup::merge(&mut self.decisions.lookups, &decision.lookups);
         self.decisions.steps.push(Step::Rule(decision));
     }
 
@@ -55,7 +55,7 @@ impl Run<'_, '_> {
             {
                 let items: Vec<usize> = held.iter().copied().filter(|item| std::mem::take(&mut open[*item])).collect();
                 if !items.is_empty() {
-                    decision.protected.push(Group { reason: Arc::clone(&protections[index].name), items });
+                    decision.protected.push(Group::protected(&protections[index], items));
                 }
             }
         }

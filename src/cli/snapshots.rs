@@ -1,0 +1,172 @@
+//! The folder of snapshots that `test` and `review` share.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::arguments::{InputArguments, PolicyArguments};
+use super::logs::LogFile;
+use super::output::{BAD, FAINT, Failure, GOOD, paint};
+use super::storage::{self, Readers};
+use crate::language::built_in;
+use crate::snapshot::SnapshotFile;
+use crate::{Error, files, limits};
+
+const ACCEPTED: &str = ".snap";
+const PENDING: &str = ".snap.new";
+
+#[derive(clap::Args)]
+pub(super) struct Folder {
+    /// The folder of snapshots
+    #[arg(long = "snapshots", value_name = "DIR", default_value = "snapshots")]
+    pub path: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    Accepted,
+    Pending,
+}
+
+impl Stage {
+    fn suffix(self) -> &'static str {
+        if self == Self::Accepted { ACCEPTED } else { PENDING }
+    }
+}
+
+impl Folder {
+    pub fn file(&self, name: &str, stage: Stage) -> PathBuf {
+        self.path.join(format!("{name}{}", stage.suffix()))
+    }
+
+    /// The names of the files at one stage, whoever wrote them.
+    pub fn names(&self, stage: Stage) -> Result<Vec<String>, Failure> {
+        let entries = match fs::read_dir(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(Error::file(&self.path))?,
+        };
+        let name = |entry: &fs::DirEntry| Some(entry.file_name().to_str()?.strip_suffix(stage.suffix())?.to_owned());
+        let mut names: Vec<String> = entries.iter().filter_map(name).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// `None` if there is no such file, or it is not one of Secateur's.
+    pub fn read(&self, name: &str, stage: Stage) -> Result<Option<SnapshotFile>, Failure> {
+        let path = self.file(name, stage);
+        match files::read(&path, limits::INPUT_BYTES) {
+            Err(Error::File { source, .. }) if source.kind() == io::ErrorKind::NotFound => Ok(None),
+            bytes => SnapshotFile::parse(&String::from_utf8_lossy(&bytes?)).map_err(Failure::in_file(&path)),
+        }
+    }
+
+    pub fn write(&self, name: &str, stage: Stage, snapshot: &SnapshotFile) -> Result<(), Failure> {
+        fs::create_dir_all(&self.path).map_err(Error::file(&self.path))?;
+        Ok(storage::replace(&self.file(name, stage), snapshot.to_string().as_bytes(), Readers::Anyone)?)
+    }
+
+    pub fn remove(&self, name: &str, stage: Stage) -> Result<(), Failure> {
+        let path = self.file(name, stage);
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::file(&path)(error).into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// A path as a snapshot names it: from this folder, so that it holds in every clone.
+    pub fn relative(&self, path: &Path) -> String {
+        let relative = pathdiff::diff_paths(resolved(path), resolved(&self.path)).unwrap_or_else(|| path.to_owned());
+        relative.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    }
+}
+
+/// An absolute path without links, though its last parts may not exist yet.
+pub(super) fn resolved(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let resolve = |ancestor: &Path| Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?));
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone())
+}
+
+/// What a policy's snapshots are filed under.
+pub(super) fn policy_label(policy: &str) -> String {
+    let stem = || Path::new(policy).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    built_in::find(policy).map_or_else(stem, |(name, _)| name.replace('/', "-"))
+}
+
+/// A name for each log: its file's stem, with as many folders before it as tell it from the others.
+pub(super) fn log_labels(logs: &[LogFile]) -> BTreeMap<&Path, String> {
+    let label = |path: &Path, depth: usize| {
+        let path = resolved(path);
+        let path = if depth > path.iter().count() { path } else { path.with_extension("") };
+        let mut parts: Vec<_> = path.iter().skip(1).map(|part| part.to_string_lossy()).collect();
+        parts.split_off(parts.len().saturating_sub(depth)).join("__")
+    };
+    let mut labels = BTreeMap::new();
+    let mut open: Vec<&Path> = logs.iter().map(|log| log.path.as_path()).collect();
+    for depth in [1, 2, 3, 4, usize::MAX] {
+        let mut by_label = BTreeMap::<_, Vec<_>>::new();
+        // Some file systems ignore case.
+        open.drain(..).for_each(|path| by_label.entry(label(path, depth).to_lowercase()).or_default().push(path));
+        for paths in by_label.into_values() {
+            labels.extend(paths.iter().map(|path| (*path, label(path, depth))));
+            open.extend(paths.iter().filter(|_| paths.len() > 1));
+        }
+    }
+    labels
+}
+
+/// The options of a replay, which a snapshot carries so that a review can repeat it.
+#[derive(clap::Parser)]
+#[command(no_binary_name = true)]
+pub(super) struct ReplayArguments {
+    #[command(flatten)]
+    pub policy: PolicyArguments,
+    #[command(flatten)]
+    pub input: InputArguments,
+}
+
+impl ReplayArguments {
+    /// As a JSON list of command-line words, with paths from the snapshots' folder.
+    pub fn stored(&self, folder: &Folder) -> String {
+        let (policy, model) = (&self.policy, &self.input.model);
+        let name = if built_in::find(&policy.policy).is_some() {
+            policy.policy.clone()
+        } else {
+            folder.relative(policy.policy.as_ref())
+        };
+        let single = [
+            ("policy", Some(name)),
+            ("config", policy.settings.config.as_deref().map(|path| folder.relative(path))),
+            ("format", self.input.format.map(|format| format.to_string())),
+            ("model", model.model.clone()),
+            ("window", model.window.map(|window| window.to_string())),
+            ("models", model.models.as_deref().map(|path| folder.relative(path))),
+        ];
+        let words = single.into_iter().filter_map(|(option, value)| Some(format!("--{option}={}", value?)));
+        let settings = policy.settings.set.iter().map(|(name, value)| format!("--set={name}={value}"));
+        serde_json::Value::from_iter(words.chain(settings)).to_string()
+    }
+
+    pub fn restore(stored: &str, folder: &Folder) -> Option<Self> {
+        let mut arguments =
+            <Self as clap::Parser>::try_parse_from(serde_json::from_str::<Vec<String>>(stored).ok()?).ok()?;
+        if built_in::find(&arguments.policy.policy).is_none() {
+            arguments.policy.policy = folder.path.join(&arguments.policy.policy).to_str()?.to_owned();
+        }
+        let paths = [&mut arguments.policy.settings.config, &mut arguments.input.model.models];
+        paths.into_iter().flatten().for_each(|path| *path = folder.path.join(&path));
+        Some(arguments)
+    }
+}
+
+/// The first lines of a diff, in colour.
+pub(super) fn painted_diff(lines: &[String], most: usize) -> Vec<String> {
+    let painted = lines.iter().take(most).map(|line| match line.chars().next() {
+        Some('+') => paint(GOOD, line),
+        Some('-') => paint(BAD, line),
+        Some('@') => paint(FAINT, line),
+        _ => line.clone(),
+    });
+    let rest = lines.len().checked_sub(most).filter(|rest| *rest > 0);
+    painted.chain(rest.map(|rest| paint(FAINT, format!("... and {rest} more lines")))).collect()
+}

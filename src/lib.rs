@@ -20,6 +20,7 @@
 // The command line uses more of the crate's insides than the library's own API does.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+mod changes;
 mod content;
 mod cost;
 mod decisions;

@@ -135,6 +135,13 @@ impl<'a> Pruned<'a> {
         self.pieces().into_iter().try_for_each(|piece| writer.write_all(piece))
     }
 
+    /// The edits as JSON, for a host that holds the request as objects and would rather not parse
+    /// all of it again: `[[[7, "content", 1]], [[2, "content"], "new"]]` removes one list element
+    /// and then sets one value. Apply them in order. `None` if the input is a log of several lines.
+    pub fn changes(&self) -> Option<String> {
+        crate::changes::to_json(simdutf8::basic::from_utf8(self.input).ok()?, &self.patches)
+    }
+
     /// What this request added to the state, as JSON for [`State::merge_json`]. It suits a host that
     /// keeps the state in a log and appends to it.
     pub fn state_change(&self) -> String {

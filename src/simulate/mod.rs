@@ -9,6 +9,7 @@ pub(crate) use report::{Comparison, Session, Totals};
 use crate::content::Content;
 use crate::cost::{self, Rates};
 use crate::evaluate::Outcome;
+use crate::language::program::CHARS_PER_TOKEN;
 use crate::replay::{Log, Recorded};
 use crate::text::counted;
 use bill::{Charge, Sent, Shape};
@@ -107,11 +108,17 @@ impl Meter<'_> {
         // Dropped thinking earns no credit: a log does not show how many tokens it was.
         let thinking: usize = view.dropped_thinking().map(|thinking| thinking.size).sum();
         let removed = view.original_total.billed as f64 - view.total.billed as f64 - thinking as f64;
+        // A harness can clear results without logging it. No policy gets to remove those again, so
+        // what is left is never less than its own plain estimate.
+        let shape = &self.simulation.shapes[index];
+        let all_thinking: usize = view.entries.iter().flat_map(|entry| &entry.message.thinking).map(|thinking| thinking.size).sum();
+        let left = (view.total.billed + thinking - all_thinking) as f64 * tokens_per_char.min(1.0 / CHARS_PER_TOKEN);
+        let removed = (removed * tokens_per_char).min((shape.prompt - shape.preamble - left).max(0.0));
         let carried_back = self.watch.restored(view);
         self.misses.extend(self.watch.observe(index, view));
         let is_miss = self.misses.last().is_some_and(|miss| miss.request == index);
         self.sent.push(Sent {
-            removed: removed * tokens_per_char,
+            removed,
             first_change: view.first_change(),
             carried_back: carried_back as f64 * tokens_per_char,
             fetched_again: is_miss.then(|| (self.watch.restored(view) - carried_back) as f64 * tokens_per_char),

@@ -1,0 +1,110 @@
+//! Conversations of a chosen size and kind, in each format.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+/// Where the messages come from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// The logs that the benchmark was given.
+    Logs,
+    Cjk,
+    Images,
+    FewLarge,
+    ManySmall,
+}
+
+/// The messages of pi session logs, in order.
+pub fn recorded(logs: &[PathBuf]) -> Vec<Value> {
+    let texts: Vec<String> = logs.iter().map(|log| std::fs::read_to_string(log).expect("a pi log")).collect();
+    let entries = texts.iter().flat_map(|text| text.lines()).filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let is_known = |message: &Value| matches!(message["role"].as_str(), Some("user" | "assistant" | "toolResult"));
+    entries.map(|mut entry| entry["message"].take()).filter(is_known).collect()
+}
+
+/// pi messages that come to about `bytes` as JSON.
+pub fn conversation(kind: Kind, recorded: &[Value], bytes: usize) -> Vec<Value> {
+    let line = "let total = items.iter().map(|item| item.price * item.count).sum(); // \"net\"\n";
+    let step = |index: usize| {
+        let text = |text: String| json!({"type": "text", "text": text});
+        let content = match kind {
+            Kind::Cjk => text("会话历史中的旧工具输出占了大部分，세션 정리は必要です。\n".repeat(80)),
+            Kind::Images => json!({"type": "image", "mimeType": "image/png", "data": "iVBORw0K".repeat(bytes.min(4_000_000) / 160)}),
+            Kind::FewLarge => text(line.repeat(bytes / line.len() / 10)),
+            Kind::Logs | Kind::ManySmall => text(format!("{index}: ok")),
+        };
+        let (id, arguments) = (format!("c{index}"), json!({"path": format!("{}.rs", index % 500)}));
+        let call = json!({"role": "assistant", "content": [{"type": "toolCall", "id": id, "name": "read", "arguments": arguments}]});
+        let result = json!({"role": "toolResult", "toolCallId": id, "toolName": "read", "content": [content]});
+        index.is_multiple_of(25).then(|| json!({"role": "user", "content": "Go on."})).into_iter().chain([call, result])
+    };
+    let messages: Box<dyn Iterator<Item = Value>> =
+        if kind == Kind::Logs { Box::new(recorded.iter().cycle().cloned()) } else { Box::new((0..).flat_map(step)) };
+    let mut written = 0;
+    let fitting = messages.take_while(|message| {
+        let has_room = written < bytes;
+        written += message.to_string().len() + 1;
+        has_room
+    });
+    fitting.collect()
+}
+
+fn blocks(message: &Value) -> Vec<Value> {
+    message["content"].as_array().cloned().unwrap_or_else(|| vec![json!({"type": "text", "text": message["content"]})])
+}
+
+fn text(message: &Value) -> String {
+    blocks(message).iter().filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
+}
+
+fn calls(message: &Value) -> impl Iterator<Item = Value> {
+    blocks(message).into_iter().filter(|block| block["type"] == "toolCall")
+}
+
+/// One pi message as the messages or items of another format.
+fn translate(format: &str, message: &Value) -> Vec<Value> {
+    let (role, id, said) = (message["role"].as_str().unwrap_or_default(), &message["toolCallId"], text(message));
+    match (format, role) {
+        ("anthropic", "toolResult") => vec![json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": said}]})],
+        ("anthropic", _) => {
+            let calls = calls(message).map(|call| json!({"type": "tool_use", "id": call["id"], "name": call["name"], "input": call["arguments"]}));
+            vec![json!({"role": role, "content": Value::from_iter([json!({"type": "text", "text": said})].into_iter().chain(calls))})]
+        }
+        ("openai-chat", "toolResult") => vec![json!({"role": "tool", "tool_call_id": id, "content": said})],
+        ("openai-chat", _) => {
+            let call = |call: Value| json!({"id": call["id"], "type": "function", "function": {"name": call["name"], "arguments": call["arguments"].to_string()}});
+            vec![json!({"role": role, "content": said, "tool_calls": Value::from_iter(calls(message).map(call))})]
+        }
+        ("openai-responses", "toolResult") => vec![json!({"type": "function_call_output", "call_id": id, "output": said})],
+        ("openai-responses", _) => {
+            let call = |call: Value| json!({"type": "function_call", "call_id": call["id"], "name": call["name"], "arguments": call["arguments"].to_string()});
+            [json!({"type": "message", "role": role, "content": said})].into_iter().chain(calls(message).map(call)).collect()
+        }
+        (_, "toolResult") => vec![json!({"role": "user", "parts": [{"functionResponse": {"id": id, "name": message["toolName"], "response": {"output": said}}}]})],
+        _ => {
+            let calls = calls(message).map(|call| json!({"functionCall": {"id": call["id"], "name": call["name"], "args": call["arguments"]}}));
+            let parts = Value::from_iter([json!({"text": said})].into_iter().chain(calls));
+            vec![json!({"role": if role == "user" { role } else { "model" }, "parts": parts})]
+        }
+    }
+}
+
+pub fn written_as(format: &str, messages: &[Value]) -> Vec<u8> {
+    let all = |format: &'static str| messages.iter().flat_map(move |message| translate(format, message));
+    let lines = |entries: &mut dyn Iterator<Item = Value>| entries.map(|entry| entry.to_string() + "\n").collect();
+    let time = "2026-06-01T12:00:00.000Z";
+    let text: String = match format {
+        "pi" => serde_json::to_string(messages).expect("JSON"),
+        "anthropic" => json!({"messages": Value::from_iter(all("anthropic"))}).to_string(),
+        "openai-chat" => json!({"messages": Value::from_iter(all("openai-chat"))}).to_string(),
+        "openai-responses" => json!({"input": Value::from_iter(all("openai-responses"))}).to_string(),
+        "gemini" => json!({"contents": Value::from_iter(all("gemini"))}).to_string(),
+        "claude-code" => lines(&mut all("anthropic").enumerate().map(|(index, message)| {
+            let [uuid, parent] = [index + 1, index].map(|number| format!("{number:036}"));
+            json!({"type": message["role"], "uuid": uuid, "parentUuid": parent, "isSidechain": false, "timestamp": time, "message": message})
+        })),
+        _ => lines(&mut all("openai-responses").map(|item| json!({"timestamp": time, "type": "response_item", "payload": item}))),
+    };
+    text.into_bytes()
+}

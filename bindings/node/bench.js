@@ -1,0 +1,101 @@
+// Times the package beside its peers, on lists of messages in pi's format. Start it with ./bench.
+
+import { readFileSync } from "node:fs";
+import { loadavg } from "node:os";
+import { basename } from "node:path";
+import { pruneMessages } from "ai";
+import { Policy, Pruner } from "secateur";
+
+const ROUNDS = 5;
+const ROUND_MS = 150;
+const policy = Policy.load("default");
+// The cache is cold, the window is filling and thinking is not bound, so the policy makes its edits.
+const COLD = { model: "claude-sonnet-4-5", window: 200_000, idleMs: 3_600_000 };
+const WARM = { ...COLD, idleMs: 5_000 };
+
+/** The best time of each case. They take turns, so that a busy moment does not fall on one alone. */
+async function best(cases) {
+  const times = cases.map(() => Number.POSITIVE_INFINITY);
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const [index, { prepare, run }] of cases.entries()) {
+      for (const end = performance.now() + ROUND_MS; performance.now() < end; ) {
+        const prepared = prepare?.();
+        const start = performance.now();
+        run(prepared);
+        times[index] = Math.min(times[index], performance.now() - start);
+        await new Promise(setImmediate);
+      }
+    }
+  }
+  return times;
+}
+
+function toModelMessage({ role, content, toolCallId, toolName }) {
+  if (role === "toolResult") {
+    const output = { type: "text", value: content.map((block) => block.text ?? "").join("\n") };
+    return { role: "tool", content: [{ type: "tool-result", toolCallId, toolName, output }] };
+  }
+  const part = (block) =>
+    ({
+      toolCall: { type: "tool-call", toolCallId: block.id, toolName: block.name, input: block.arguments },
+      thinking: { type: "reasoning", text: block.thinking },
+    })[block.type] ?? block;
+  return { role: role === "assistant" ? role : "user", content: Array.isArray(content) ? content.map(part) : "" };
+}
+
+async function compare(title, peers, ours) {
+  const times = await best([...peers, ...ours]);
+  console.log(`  ${title}`);
+  for (const [index, { name }] of [...peers, ...ours].entries()) {
+    const ratios = peers.map((peer, rank) => `${(times[rank] / times[index]).toFixed(2)}x ${peer.short}`);
+    const line = `    ${name.padEnd(34)}${times[index].toFixed(2).padStart(9)} ms`;
+    console.log(index < peers.length ? line : `${line}   ${ratios.join(", ")}`);
+  }
+}
+
+/** A first request, which makes the edits, and the step after one, which carries them. */
+function secateur(earlier, request) {
+  const afterEarlier = () => {
+    const pruner = new Pruner(policy);
+    pruner.prune(earlier, COLD);
+    return pruner;
+  };
+  return [
+    { name: "Secateur, first request", run: () => new Pruner(policy).prune(request, COLD) },
+    { name: "Secateur, next step", prepare: afterEarlier, run: (pruner) => pruner.prune(request, WARM) },
+  ];
+}
+
+console.log(`Node ${process.versions.node}, load ${loadavg()[0].toFixed(1)}; a ratio is the peer's time over ours`);
+for (const file of process.argv.slice(2)) {
+  const bytes = readFileSync(file);
+  const messages = JSON.parse(bytes);
+  const earlier = messages.slice(
+    0,
+    messages.findLastIndex(({ role }) => role === "assistant"),
+  );
+  const modelMessages = messages.map(toModelMessage);
+  const modelBytes = Buffer.from(JSON.stringify(modelMessages));
+  const prune = (messages) => pruneMessages({ messages, toolCalls: "before-last-6-messages" });
+  const roundTrip = (bytes, change) => Buffer.from(JSON.stringify(change(JSON.parse(bytes.toString()))));
+
+  console.log(
+    `${basename(file)}, ${(bytes.length / 1e6).toFixed(2)} MB: ${new Pruner(policy).prune(bytes, COLD).decisions}`,
+  );
+  await compare(
+    "bytes to bytes",
+    [
+      { name: "JSON.parse and JSON.stringify", short: "JSON", run: () => roundTrip(bytes, (same) => same) },
+      { name: "the same with pruneMessages", short: "AI SDK", run: () => roundTrip(modelBytes, prune) },
+    ],
+    secateur(Buffer.from(JSON.stringify(earlier)), bytes),
+  );
+  await compare(
+    "objects to objects",
+    [
+      { name: "JSON.stringify and JSON.parse", short: "JSON", run: () => JSON.parse(JSON.stringify(messages)) },
+      { name: "pruneMessages", short: "AI SDK", run: () => prune(modelMessages) },
+    ],
+    secateur(earlier, messages),
+  );
+}

@@ -1,0 +1,35 @@
+/** Applies the engine's changes to a copy of the caller's objects. */
+
+type Step = string | number;
+type Container = Record<Step, unknown>;
+/** A change with no value removes a list element. */
+export type Change = [path: Step[], value?: unknown];
+
+/** A copy that shares with the request whatever no change leads through. */
+export function withChanges(request: object, changes: Change[]): object {
+  const root = copy(request);
+  const copies = new Set<unknown>();
+  for (const [path, value] of changes) {
+    const last = path.pop() as Step;
+    let parent = root;
+    for (const step of path) {
+      if (!copies.has(parent[step])) {
+        parent[step] = copy(asJson(parent[step] as object));
+        copies.add(parent[step]);
+      }
+      parent = parent[step] as Container;
+    }
+    if (value === undefined) (parent as unknown as unknown[]).splice(last as number, 1);
+    else parent[last] = value;
+  }
+  return root;
+}
+
+/** What `JSON.stringify` would look at. */
+export function asJson(value: object): object {
+  return "toJSON" in value && typeof value.toJSON === "function" ? value.toJSON() : value;
+}
+
+function copy(value: object): Container {
+  return (Array.isArray(value) ? value.slice() : { ...value }) as Container;
+}

@@ -1,0 +1,121 @@
+/**
+ * A request's objects as JSON bytes. From one request to the next most messages stay the same, and
+ * comparing a message costs far less than writing it. Every value is compared, never an object's
+ * identity, so a message that was changed in place is written again and a deep copy is not.
+ */
+
+const OBJECT = Symbol("object");
+const ARRAY = Symbol("array");
+const END = Symbol("end");
+
+/** A value of the request and the syntax before it. */
+interface Part {
+  before: string;
+  /** The value's keys and primitives in order. It shares their strings. */
+  snapshot: unknown[];
+  /** Where its bytes end. */
+  end: number;
+}
+
+export class Encoder {
+  #bytes = Buffer.alloc(0);
+  #parts: Part[] = [];
+  /** How many parts of the current request are done. */
+  #count = 0;
+
+  /** The bytes hold until the next call. */
+  encode(request: object): Buffer {
+    this.#count = 0;
+    const after = Array.isArray(request) ? this.#list("", request) : this.#body(request);
+    this.#parts.length = this.#count;
+    const end = this.#write(after);
+    return this.#bytes.subarray(0, end);
+  }
+
+  /** Like `#list`, returns the syntax that is not yet written. */
+  #body(body: object): string {
+    let [pending, comma] = ["{", ""];
+    for (const [key, value] of Object.entries(body)) {
+      pending += `${comma}${JSON.stringify(key)}:`;
+      comma = ",";
+      pending = Array.isArray(value) && isPlain(value) ? this.#list(pending, value) : this.#part(pending, value);
+    }
+    return `${pending}}`;
+  }
+
+  #list(before: string, list: unknown[]): string {
+    let pending = `${before}[`;
+    for (let index = 0; index < list.length; index++) {
+      pending = this.#part(index === 0 ? pending : ",", list[index]);
+    }
+    return `${pending}]`;
+  }
+
+  #part(before: string, value: unknown): "" {
+    const known = this.#parts[this.#count];
+    if (known?.before !== before || compare(value, known.snapshot, 0) !== known.snapshot.length) {
+      this.#parts.length = this.#count;
+      const end = this.#write(before + (JSON.stringify(value) ?? "null"));
+      this.#parts.push({ before, snapshot: record(value, []), end });
+    }
+    this.#count++;
+    return "";
+  }
+
+  /** Writes after the last part, and returns where the text ends. */
+  #write(text: string): number {
+    const start = this.#parts.at(-1)?.end ?? 0;
+    const longest = start + 3 * text.length;
+    if (longest > this.#bytes.length) {
+      const larger = Buffer.allocUnsafe(2 * longest);
+      this.#bytes.copy(larger, 0, 0, start);
+      this.#bytes = larger;
+    }
+    return start + this.#bytes.write(text, start);
+  }
+}
+
+/** Its JSON depends on nothing but its own members. */
+function isPlain(value: object): boolean {
+  const prototype = Object.getPrototypeOf(value);
+  return (
+    (prototype === Object.prototype || prototype === Array.prototype || prototype === null) && !("toJSON" in value)
+  );
+}
+
+function record(value: unknown, snapshot: unknown[]): unknown[] {
+  if (typeof value !== "object" || value === null) {
+    snapshot.push(value);
+  } else if (!isPlain(value)) {
+    // Equal to nothing, so this part is written every time.
+    snapshot.push(Number.NaN);
+  } else if (Array.isArray(value)) {
+    snapshot.push(ARRAY);
+    for (const element of value) record(element, snapshot);
+    snapshot.push(END);
+  } else {
+    snapshot.push(OBJECT);
+    for (const key in value) {
+      snapshot.push(key);
+      record((value as Record<string, unknown>)[key], snapshot);
+    }
+    snapshot.push(END);
+  }
+  return snapshot;
+}
+
+/** Returns the place in the snapshot after the value, or -1 if they differ. */
+function compare(value: unknown, snapshot: unknown[], start: number): number {
+  if (typeof value !== "object" || value === null) return snapshot[start] === value ? start + 1 : -1;
+  if (snapshot[start] !== (Array.isArray(value) ? ARRAY : OBJECT) || !isPlain(value)) return -1;
+  let place = start + 1;
+  if (Array.isArray(value)) {
+    for (let index = 0; index < value.length && place > 0; index++) place = compare(value[index], snapshot, place);
+  } else {
+    for (const key in value) {
+      if (place < 0 || snapshot[place] !== key) return -1;
+      place = compare((value as Record<string, unknown>)[key], snapshot, place + 1);
+    }
+  }
+  return place > 0 && snapshot[place] === END ? place + 1 : -1;
+}

@@ -1,0 +1,127 @@
+"""Times the package beside its peers, on lists of messages in pi's format. Start it with ./bench."""
+
+import json
+import os
+import platform
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from langchain.agents.middleware import ClearToolUsesEdit, ContextEditingMiddleware, ModelRequest, ModelResponse
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
+from langchain_core.messages.utils import count_tokens_approximately
+
+from secateur import Policy, Pruner
+from secateur.langchain import SecateurMiddleware
+
+ROUNDS = 5
+ROUND_SECONDS = 0.15
+DEFAULT = Policy.load("default")
+# The cache is cold, the window is filling and thinking is not bound, so the policy makes its edits.
+COLD: dict[str, Any] = {"model": "claude-sonnet-4-5", "window": 200_000, "idle": 3600}
+WARM = {**COLD, "idle": 5}
+# Both middlewares clear all but three results. The trigger is low enough for a small file to pass it.
+TRIGGER = 1000
+LIKE_LANGCHAIN = Policy.load("peers/langchain", {"trigger": f"{TRIGGER} tokens"})
+
+
+@dataclass
+class Case:
+    name: str
+    run: Callable[[Any], object]
+    prepare: Callable[[], object] = lambda: None
+    best: float = float("inf")
+
+
+def compare(title: str, peers: dict[str, Case], ours: list[Case]) -> None:
+    """The cases take turns, so that a busy moment does not fall on one alone."""
+    for case in [*peers.values(), *ours] * ROUNDS:
+        end = perf_counter() + ROUND_SECONDS
+        while perf_counter() < end:
+            prepared = case.prepare()
+            start = perf_counter()
+            case.run(prepared)
+            case.best = min(case.best, perf_counter() - start)
+    print(f"  {title}")
+    for case in [*peers.values(), *ours]:
+        ratios = ", ".join(f"{peer.best / case.best:.2f}x {short}" for short, peer in peers.items() if case in ours)
+        print(f"    {case.name:34}{case.best * 1000:9.2f} ms   {ratios}".rstrip())
+
+
+def pruner_cases(earlier: Any, request: Any) -> list[Case]:
+    """A first request, which makes the edits, and the step after one, which carries them."""
+
+    def after_earlier() -> Pruner:
+        pruner = Pruner(DEFAULT)
+        pruner.prune(earlier, **COLD)
+        return pruner
+
+    return [
+        Case("Secateur, first request", lambda _: Pruner(DEFAULT).prune(request, **COLD)),
+        Case("Secateur, next step", lambda pruner: pruner.prune(request, **WARM), after_earlier),
+    ]
+
+
+def to_langchain(message: dict[str, Any]) -> AnyMessage:
+    content = message.get("content", "")
+    blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
+    if message["role"] == "assistant":
+        calls = [{"id": b["id"], "name": b["name"], "args": b["arguments"]} for b in blocks if b["type"] == "toolCall"]
+        return AIMessage(text, tool_calls=calls)
+    images = [
+        {"type": "image", "base64": b["data"], "mime_type": b["mimeType"]} for b in blocks if b["type"] == "image"
+    ]
+    content = [{"type": "text", "text": text}, *images] if images else text
+    if message["role"] == "toolResult":
+        return ToolMessage(content, tool_call_id=message["toolCallId"], name=message["toolName"])
+    return HumanMessage(content)
+
+
+def compare_middleware(messages: list[AnyMessage], last_reply: int) -> None:
+    model, reply = FakeListChatModel(responses=[""]), ModelResponse([messages[last_reply]])
+    edit = ClearToolUsesEdit(trigger=TRIGGER)
+
+    def call(middleware: Any, history: list[AnyMessage]) -> Any:
+        return middleware.wrap_model_call(ModelRequest(model=model, messages=history), lambda _: reply)
+
+    def after_earlier(restarted: bool) -> tuple[SecateurMiddleware, list[AnyMessage]]:
+        middleware = SecateurMiddleware(LIKE_LANGCHAIN)
+        response = call(middleware, messages[:last_reply])
+        history = [*messages[:last_reply], *response.result, *messages[last_reply + 1 :]]
+        return SecateurMiddleware(LIKE_LANGCHAIN) if restarted else middleware, history
+
+    own = Case("ContextEditingMiddleware", lambda _: call(ContextEditingMiddleware(edits=[edit]), messages))
+    alone = Case(
+        "its ClearToolUsesEdit alone", lambda _: edit.apply([*messages], count_tokens=count_tokens_approximately)
+    )
+    ours = [
+        Case("Secateur, first request", lambda _: call(SecateurMiddleware(LIKE_LANGCHAIN), messages)),
+        Case("Secateur, next step", lambda prepared: call(*prepared), partial(after_earlier, False)),
+        Case("Secateur, after a restart", lambda prepared: call(*prepared), partial(after_earlier, True)),
+    ]
+    compare("LangChain middleware", {"middleware": own, "edit alone": alone}, ours)
+
+
+def measure(file: Path) -> None:
+    data = file.read_bytes()
+    messages = json.loads(data)
+    last_reply = max(index for index, message in enumerate(messages) if message["role"] == "assistant")
+    earlier = messages[:last_reply]
+    print(f"{file.name}, {len(data) / 1e6:.2f} MB: {Pruner(DEFAULT).prune(data, **COLD).decisions}")
+    peer = Case("json.loads and json.dumps", lambda _: json.dumps(json.loads(data)).encode())
+    compare("bytes to bytes", {"JSON": peer}, pruner_cases(json.dumps(earlier).encode(), data))
+    peer = Case("json.dumps and json.loads", lambda _: json.loads(json.dumps(messages)))
+    compare("objects to objects", {"JSON": peer}, pruner_cases(earlier, messages))
+    compare_middleware([to_langchain(message) for message in messages], last_reply)
+
+
+if __name__ == "__main__":
+    print(f"Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}; a ratio is the peer's time over ours")
+    for name in sys.argv[1:]:
+        measure(Path(name))

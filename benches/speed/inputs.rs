@@ -18,7 +18,8 @@ pub enum Kind {
 /// The messages of pi session logs, in order.
 pub fn recorded(logs: &[PathBuf]) -> Vec<Value> {
     let texts: Vec<String> = logs.iter().map(|log| std::fs::read_to_string(log).expect("a pi log")).collect();
-    let entries = texts.iter().flat_map(|text| text.lines()).filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let entries =
+        texts.iter().flat_map(|text| text.lines()).filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let is_known = |message: &Value| matches!(message["role"].as_str(), Some("user" | "assistant" | "toolResult"));
     entries.map(|mut entry| entry["message"].take()).filter(is_known).collect()
 }
@@ -30,7 +31,9 @@ pub fn conversation(kind: Kind, recorded: &[Value], bytes: usize) -> Vec<Value> 
         let text = |text: String| json!({"type": "text", "text": text});
         let content = match kind {
             Kind::Cjk => text("会话历史中的旧工具输出占了大部分，세션 정리は必要です。\n".repeat(80)),
-            Kind::Images => json!({"type": "image", "mimeType": "image/png", "data": "iVBORw0K".repeat(bytes.min(4_000_000) / 160)}),
+            Kind::Images => {
+                json!({"type": "image", "mimeType": "image/png", "data": "iVBORw0K".repeat(bytes.min(4_000_000) / 160)})
+            }
             Kind::FewLarge => text(line.repeat(bytes / line.len() / 10)),
             Kind::Logs | Kind::ManySmall => text(format!("{index}: ok")),
         };
@@ -66,24 +69,39 @@ fn calls(message: &Value) -> impl Iterator<Item = Value> {
 fn translate(format: &str, message: &Value) -> Vec<Value> {
     let (role, id, said) = (message["role"].as_str().unwrap_or_default(), &message["toolCallId"], text(message));
     match (format, role) {
-        ("anthropic", "toolResult") => vec![json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": said}]})],
+        ("anthropic", "toolResult") => {
+            vec![json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": said}]})]
+        }
         ("anthropic", _) => {
-            let calls = calls(message).map(|call| json!({"type": "tool_use", "id": call["id"], "name": call["name"], "input": call["arguments"]}));
-            vec![json!({"role": role, "content": Value::from_iter([json!({"type": "text", "text": said})].into_iter().chain(calls))})]
+            let calls = calls(message).map(
+                |call| json!({"type": "tool_use", "id": call["id"], "name": call["name"], "input": call["arguments"]}),
+            );
+            vec![
+                json!({"role": role, "content": Value::from_iter([json!({"type": "text", "text": said})].into_iter().chain(calls))}),
+            ]
         }
         ("openai-chat", "toolResult") => vec![json!({"role": "tool", "tool_call_id": id, "content": said})],
         ("openai-chat", _) => {
             let call = |call: Value| json!({"id": call["id"], "type": "function", "function": {"name": call["name"], "arguments": call["arguments"].to_string()}});
             vec![json!({"role": role, "content": said, "tool_calls": Value::from_iter(calls(message).map(call))})]
         }
-        ("openai-responses", "toolResult") => vec![json!({"type": "function_call_output", "call_id": id, "output": said})],
+        ("openai-responses", "toolResult") => {
+            vec![json!({"type": "function_call_output", "call_id": id, "output": said})]
+        }
         ("openai-responses", _) => {
             let call = |call: Value| json!({"type": "function_call", "call_id": call["id"], "name": call["name"], "arguments": call["arguments"].to_string()});
-            [json!({"type": "message", "role": role, "content": said})].into_iter().chain(calls(message).map(call)).collect()
+            [json!({"type": "message", "role": role, "content": said})]
+                .into_iter()
+                .chain(calls(message).map(call))
+                .collect()
         }
-        (_, "toolResult") => vec![json!({"role": "user", "parts": [{"functionResponse": {"id": id, "name": message["toolName"], "response": {"output": said}}}]})],
+        (_, "toolResult") => vec![
+            json!({"role": "user", "parts": [{"functionResponse": {"id": id, "name": message["toolName"], "response": {"output": said}}}]}),
+        ],
         _ => {
-            let calls = calls(message).map(|call| json!({"functionCall": {"id": call["id"], "name": call["name"], "args": call["arguments"]}}));
+            let calls = calls(message).map(
+                |call| json!({"functionCall": {"id": call["id"], "name": call["name"], "args": call["arguments"]}}),
+            );
             let parts = Value::from_iter([json!({"text": said})].into_iter().chain(calls));
             vec![json!({"role": if role == "user" { role } else { "model" }, "parts": parts})]
         }

@@ -20,32 +20,50 @@ const ROUND_TRIP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/speed/rou
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
 const FORMATS: [&str; 7] = ["pi", "anthropic", "openai-chat", "openai-responses", "gemini", "claude-code", "codex"];
 const POLICIES: [&str; 10] = [
-    "default", "thrifty", "peers/anthropic", "peers/claude-code", "peers/codex", "peers/dcp", "peers/gemini-cli", "peers/langchain",
-    "peers/opencode", "peers/swe-agent",
+    "default",
+    "thrifty",
+    "peers/anthropic",
+    "peers/claude-code",
+    "peers/codex",
+    "peers/dcp",
+    "peers/gemini-cli",
+    "peers/langchain",
+    "peers/opencode",
+    "peers/swe-agent",
 ];
 
 fn main() {
     let arguments = std::env::args().skip(1).filter(|argument| !argument.starts_with('-'));
     let (folders, sections): (Vec<String>, Vec<String>) = arguments.partition(|argument| argument.contains('/'));
     let folder = Path::new(folders.first().map_or("examples/logs", String::as_str));
-    let files = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten().map(walkdir::DirEntry::into_path);
-    let logs: Vec<PathBuf> = files.filter(|path| path.extension().is_some_and(|extension| extension == "jsonl")).collect();
-    let is_pi = |log: &&PathBuf| log.iter().rev().take(2).any(|part| part == "pi" || part.to_string_lossy().starts_with("pi-"));
+    let files =
+        walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten().map(walkdir::DirEntry::into_path);
+    let logs: Vec<PathBuf> =
+        files.filter(|path| path.extension().is_some_and(|extension| extension == "jsonl")).collect();
+    let is_pi =
+        |log: &&PathBuf| log.iter().rev().take(2).any(|part| part == "pi" || part.to_string_lossy().starts_with("pi-"));
     let recorded = inputs::recorded(&logs.iter().filter(is_pi).cloned().collect::<Vec<_>>());
     assert!(!recorded.is_empty(), "{} holds no log of pi", folder.display());
     let wanted = |section: &str| sections.is_empty() || sections.iter().any(|wanted| wanted == section);
 
     println!("Milliseconds, best of several runs. Each ratio is Node's time over ours.\n");
-    println!("| apply | MB | library | ratio | with state | ratio | command | ratio | peak MB |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|");
+    println!(
+        "| apply | MB | library | ratio | with state | ratio | command | ratio | peak MB |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|"
+    );
     for bytes in [MEGABYTE / 100, MEGABYTE, 10 * MEGABYTE, 100 * MEGABYTE].into_iter().filter(|_| wanted("sizes")) {
         compare("pi", "pi", &inputs::conversation(Kind::Logs, &recorded, bytes));
     }
     for format in FORMATS[1..].iter().filter(|_| wanted("formats")) {
-        [1, 10].map(|size| compare(format, format, &inputs::conversation(Kind::Logs, &recorded, size * MEGABYTE)));
+        [1, 10]
+            .into_iter()
+            .for_each(|size| compare(format, format, &inputs::conversation(Kind::Logs, &recorded, size * MEGABYTE)));
     }
-    let kinds = [("CJK", Kind::Cjk), ("images", Kind::Images), ("few-large", Kind::FewLarge), ("many-small", Kind::ManySmall)];
+    let kinds =
+        [("CJK", Kind::Cjk), ("images", Kind::Images), ("few-large", Kind::FewLarge), ("many-small", Kind::ManySmall)];
     for (name, kind) in kinds.into_iter().filter(|_| wanted("kinds")) {
-        [1, 10].map(|size| compare(name, "pi", &inputs::conversation(kind, &recorded, size * MEGABYTE)));
+        [1, 10]
+            .into_iter()
+            .for_each(|size| compare(name, "pi", &inputs::conversation(kind, &recorded, size * MEGABYTE)));
     }
     if wanted("growth") {
         growth(&recorded);
@@ -102,7 +120,8 @@ fn compare(name: &str, format: &str, messages: &[Value]) {
     let node_command = best(|| run(Command::new("node").args([ROUND_TRIP, &file])));
     let peak = printed(Command::new("time").args(["-f", "%M", SECATEUR]).args(apply), true);
     let peak = peak.map_or("no GNU time".to_owned(), |kibibytes| format!("{:.0}", kibibytes * 1024.0 / 1e6));
-    let cells = [(stateless, node), (stateful, node), (command, node_command)].map(|(ours, theirs)| format!("{ours:.2} | {:.1}x", theirs / ours));
+    let cells = [(stateless, node), (stateful, node), (command, node_command)]
+        .map(|(ours, theirs)| format!("{ours:.2} | {:.1}x", theirs / ours));
     println!("| {name} | {:.2} | {} | {peak} |", input.len() as f64 / 1e6, cells.join(" | "));
 }
 
@@ -116,7 +135,10 @@ fn growth(recorded: &[Value]) {
     for name in POLICIES {
         let policy = Policy::load(name).expect("built in");
         let times = pairs.each_ref().map(|pair| pair.each_ref().map(|input| library(&policy, input, false)));
-        println!("| {name} | {} |", times.map(|[small, large]| format!("{small:.2} to {large:.1}, {:.1}x", large / small)).join(" | "));
+        println!(
+            "| {name} | {} |",
+            times.map(|[small, large]| format!("{small:.2} to {large:.1}, {:.1}x", large / small)).join(" | ")
+        );
     }
 }
 
@@ -133,7 +155,9 @@ fn replay(folder: &Path, logs: &[PathBuf]) {
         command
     };
     run(test().arg("--accept"));
-    let simulate = |folder: &Path| best(|| run(Command::new(SECATEUR).arg("simulate").arg(folder).args(POLICIES.map(|name| format!("-p{name}")))));
+    let simulate = |folder: &Path| {
+        best(|| run(Command::new(SECATEUR).arg("simulate").arg(folder).args(POLICIES.map(|name| format!("-p{name}")))))
+    };
     let apply = best(|| logs.iter().for_each(|log| run(Command::new(SECATEUR).arg("apply").arg(log))));
     let (test, once, tenfold) = (best(|| run(&mut test())), simulate(folder), simulate(&tenfold));
     println!("\n| Commands on {} logs | time | ratio |\n|---|--:|--:|\n| `apply` on each | {apply:.0} | |", logs.len());

@@ -39,7 +39,7 @@ impl Splicer<'_> {
         let blocks = || message.blocks.iter().zip(slots);
         if message.layout == Layout::FirstBlock {
             let content = crate::content::Content { message, slots: Some(slots) };
-            let texts: Vec<_> = content.texts().map(|text| text.escaped().canonical()).collect();
+            let texts: Vec<_> = content.texts().map(|text| text.canonical()).collect();
             message.blocks.iter().take(1).for_each(|block| self.write(block, &texts.join("\\n"), None));
             self.deleted.extend(
                 blocks().skip(1).filter(|(_, slot)| **slot != Slot::Kept).filter_map(|(block, _)| block.element),

@@ -2,9 +2,7 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
-use smallvec::SmallVec;
-
+use super::pairing::Pairing;
 use super::{Arguments, Call, Derived, Document, Envelope, Exchange, Message, Node, Role, Tip};
 use crate::Format;
 use crate::json::{Escaped, Value};
@@ -18,23 +16,15 @@ pub(crate) struct Builder<'a> {
     messages: Vec<Message<'a>>,
     calls: Vec<Call<'a>>,
     nodes: Vec<Node>,
-    /// For each id, or each tool where calls have no id, the calls of the newest reply that used it.
-    open_calls: HashMap<Cow<'a, str>, OpenCalls>,
-    /// How many runs of results have begun, which tells one reply's calls from the next one's.
-    batch: u32,
-}
-
-#[derive(Default)]
-struct OpenCalls {
-    batch: u32,
-    calls: SmallVec<[u32; 2]>,
-    answered: u32,
+    pairing: Pairing<'a>,
 }
 
 impl<'a> Builder<'a> {
     /// Appends a message to the current history and returns its node.
     pub fn push(&mut self, message: Message<'a>) -> u32 {
-        self.batch += u32::from(message.role != Role::Assistant);
+        if message.role != Role::Assistant {
+            self.pairing.end_batch();
+        }
         let message = self.store(message);
         self.link(message)
     }
@@ -105,11 +95,7 @@ impl<'a> Builder<'a> {
         let (arguments, size) = Arguments::read(arguments);
         let call = Call { id: id.string().unwrap_or_default(), tool: tool.string().unwrap_or_default(), arguments };
         let index = self.calls.len() as u32;
-        let open = self.open_calls.entry(pairing_key(call.id, call.tool)).or_default();
-        if open.batch != self.batch {
-            *open = OpenCalls { batch: self.batch, ..OpenCalls::default() };
-        }
-        open.calls.push(index);
+        self.pairing.add(index);
         reply.extra_size += size;
         reply.calls.push(index);
         self.calls.push(call);
@@ -122,12 +108,11 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// A result that answers the nearest earlier call with this id. Parallel calls that share an
-    /// id, or have none, are answered in order. `tool` is the name that the result itself gives.
+    /// A result, paired with its call. `tool` is the name that the result itself gives.
     pub fn result(&mut self, id: Value<'_, 'a>, tool: Value<'_, 'a>) -> Message<'a> {
         let (id, tool) = (id.string().unwrap_or_default(), tool.string());
         let name = tool.unwrap_or_default();
-        let paired = self.answer(&pairing_key(id, name)).or_else(|| self.answer_by_order(id, tool));
+        let paired = self.pairing.answer(&self.calls, id, name).or_else(|| self.answer_by_order(id, tool));
         let index = match paired.map(|index| (index, &self.calls[index as usize])) {
             Some((index, call)) if tool.is_none_or(|tool| tool.source() == call.tool.source()) => index,
             paired => {
@@ -139,14 +124,6 @@ impl<'a> Builder<'a> {
         let mut result = Message::new(Role::Result);
         result.calls.push(index);
         result
-    }
-
-    fn answer(&mut self, key: &str) -> Option<u32> {
-        let open = self.open_calls.get_mut(key)?;
-        // A call that is still running gets several results.
-        let call = open.calls.get(open.answered as usize).or(open.calls.last()).copied();
-        open.answered += 1;
-        call
     }
 
     /// Where only one side has an id, the nth result after a reply answers its nth call.
@@ -183,8 +160,4 @@ impl<'a> Builder<'a> {
             derived: Derived::default(),
         }
     }
-}
-
-fn pairing_key<'a>(id: Escaped<'a>, tool: Escaped<'a>) -> Cow<'a, str> {
-    if id.source().is_empty() { tool.word() } else { id.word() }
 }

@@ -30,7 +30,7 @@ impl<'a> Arguments<'a> {
         match value.string() {
             Some(quoted) => {
                 let length = json::inspect(&quoted.decode(), |parsed| parsed.canonical_length());
-                (Self::Quoted(quoted), length.unwrap_or_else(|| quoted.measure().length as usize))
+                (Self::Quoted(quoted), length.unwrap_or_else(|| value.measure().length as usize))
             }
             None if value.is_set() => (Self::Json(value.source()), value.canonical_length()),
             None => (Self::Json("{}"), 2),
@@ -70,7 +70,7 @@ impl<'a> Arguments<'a> {
     /// Every string among the arguments; free text counts as one.
     pub fn each_text(self, visit: &mut impl FnMut(&str)) {
         let Some(source) = self.source() else { return };
-        if json::inspect(&source, |value| value.each_string(&mut |string| visit(&string.decode()))).is_none() {
+        if json::inspect(&source, |value| value.each_string(&mut |string| visit(&string.word()))).is_none() {
             visit(&source);
         }
     }

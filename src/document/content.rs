@@ -12,8 +12,10 @@ pub(crate) struct Text<'a> {
 }
 
 impl<'a> Text<'a> {
-    pub fn borrowed(escaped: Escaped<'a>) -> Self {
-        Self { source: escaped.source().into(), measure: escaped.measure() }
+    /// The value's text, if it is a string.
+    #[inline]
+    pub fn of(value: Value<'_, 'a>) -> Option<Self> {
+        Some(Self { source: value.string()?.source().into(), measure: value.measure() })
     }
 
     pub fn new(text: &str) -> Self {
@@ -23,6 +25,10 @@ impl<'a> Text<'a> {
 
     pub fn escaped(&self) -> Escaped<'_> {
         Escaped::new(&self.source)
+    }
+
+    pub fn canonical(&self) -> Cow<'_, str> {
+        self.escaped().canonical(self.measure)
     }
 
     pub fn decode(&self) -> Cow<'_, str> {
@@ -70,7 +76,7 @@ pub(crate) struct Block<'a> {
 impl<'a> Block<'a> {
     /// A string that stands alone, if the value is one.
     pub fn string(value: Value<'_, 'a>) -> Option<Self> {
-        let kind = BlockKind::Text(Text::borrowed(value.string()?));
+        let kind = BlockKind::Text(Text::of(value)?);
         Some(Self { kind, target: value.span(), wrapper: None, element: None, marker: None })
     }
 

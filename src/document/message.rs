@@ -43,7 +43,7 @@ impl<'a> Message<'a> {
         Self {
             role,
             layout: Layout::Blocks,
-            blocks: Vec::with_capacity(1),
+            blocks: Vec::with_capacity(usize::from(role != Role::Assistant)),
             extra_size: 0,
             flat_size: false,
             calls: SmallVec::new(),
@@ -62,6 +62,12 @@ impl<'a> Message<'a> {
             BlockKind::Text(text) => Some(text),
             BlockKind::Image | BlockKind::Vacant => None,
         })
+    }
+
+    /// Most messages have one block, and a vector left to itself would make room for four.
+    pub fn add(&mut self, block: Block<'a>) {
+        self.blocks.reserve_exact(usize::from(self.blocks.is_empty()));
+        self.blocks.push(block);
     }
 
     pub fn think(&mut self, thinking: Thinking) {

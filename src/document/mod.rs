@@ -6,6 +6,7 @@ mod content;
 mod lineage;
 mod message;
 pub(crate) mod names;
+mod pairing;
 
 use std::borrow::Cow;
 use std::sync::OnceLock;

@@ -28,7 +28,10 @@ pub(super) fn head(content: Content<'_>, extent: Extent) -> Cow<'_, str> {
 
 pub(super) fn tail(content: Content<'_>, extent: Extent) -> Cow<'_, str> {
     let take = |text: &str| match extent {
-        Extent::Units(units) => text.len() - bytes_within(text.chars().rev(), units)..text.len(),
+        Extent::Units(units) => {
+            text.len() - bytes_within(text.as_bytes().rchunks(units.max(1)).next(), text.chars().rev(), units)
+                ..text.len()
+        }
         Extent::Lines(lines) => {
             let text = text.strip_suffix('\n').unwrap_or(text);
             let length: usize = text.rsplit('\n').take(lines).map(|line| line.len() + 1).sum();
@@ -62,7 +65,7 @@ fn excerpt<'v>(
 /// The bytes that the start of a text takes, less the line break after its last line.
 fn start_length(text: &str, extent: Extent) -> usize {
     match extent {
-        Extent::Units(units) => bytes_within(text.chars(), units),
+        Extent::Units(units) => bytes_within(text.as_bytes().chunks(units.max(1)).next(), text.chars(), units),
         Extent::Lines(lines) => {
             let text = text.strip_suffix('\n').unwrap_or(text);
             text.split('\n').take(lines).map(|line| line.len() + 1).sum::<usize>().saturating_sub(1)
@@ -70,8 +73,12 @@ fn start_length(text: &str, extent: Extent) -> usize {
     }
 }
 
-/// The bytes of as many whole characters as fit into so many UTF-16 units.
-fn bytes_within(characters: impl Iterator<Item = char>, mut units: usize) -> usize {
+/// The bytes of as many whole characters as fit into so many UTF-16 units. `guess` is the
+/// answer if each character is one byte.
+fn bytes_within(guess: Option<&[u8]>, characters: impl Iterator<Item = char>, mut units: usize) -> usize {
+    if let Some(ascii) = guess.filter(|guess| guess.is_ascii()) {
+        return ascii.len().min(units);
+    }
     let fitting = characters.map_while(|character| {
         units = units.checked_sub(character.len_utf16())?;
         Some(character.len_utf8())

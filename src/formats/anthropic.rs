@@ -6,7 +6,7 @@ use crate::document::{Builder, Envelope, Exchange, Message, Removal, Role, Think
 use crate::json::Value;
 
 const PARTS: Vocabulary =
-    Vocabulary { text: &["text"], image: "image", new_text: Wrapper(&r#"{"type":"text","text":"#) };
+    Vocabulary { other_texts: &[], image: "image", new_text: Wrapper(&r#"{"type":"text","text":"#) };
 
 pub(super) fn examine(message: Value<'_, '_>) -> Evidence {
     let own_block = |kind: &str, part: Value<'_, '_>| {

@@ -8,7 +8,7 @@ use crate::json::Value;
 use crate::time;
 
 const PARTS: Vocabulary =
-    Vocabulary { text: &["text"], image: "image_url", new_text: Wrapper(&r#"{"type":"text","text":"#) };
+    Vocabulary { other_texts: &[], image: "image_url", new_text: Wrapper(&r#"{"type":"text","text":"#) };
 
 pub(super) fn examine(message: Value<'_, '_>) -> Evidence {
     let [role, calls, call, blocks, details] =

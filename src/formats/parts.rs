@@ -6,7 +6,8 @@ use crate::time::{self, Milliseconds};
 
 /// A format's names for the parts that rules can edit.
 pub(super) struct Vocabulary {
-    pub text: &'static [&'static str],
+    /// Beside `text`, which every format knows.
+    pub other_texts: &'static [&'static str],
     pub image: &'static str,
     pub new_text: Wrapper,
 }
@@ -22,24 +23,24 @@ impl Vocabulary {
         builder: &mut Builder<'a>,
         mut other: impl FnMut(&str, Value<'n, 'a>, &mut Message<'a>, &mut Builder<'a>),
     ) {
-        message.blocks.extend(Block::string(content));
+        Block::string(content).into_iter().for_each(|block| message.add(block));
         if message.is_item() && content.is_array() && content.elements().next().is_none() {
-            message.blocks.push(Block::vacant(content, self.new_text));
+            message.add(Block::vacant(content, self.new_text));
         }
         for part in content.elements() {
             let [kind, text, anthropic_marker, openai_marker] =
                 part.fields(["type", "text", "cache_control", "prompt_cache_breakpoint"]);
             builder.envelope.cache_lifetime = builder.envelope.cache_lifetime.max(marker_lifetime(anthropic_marker));
             let (kind, marker) = (kind.word(), anthropic_marker.or(openai_marker));
-            if self.text.contains(&&*kind) {
+            if kind == "text" || self.other_texts.contains(&&*kind) {
                 match Block::text(part, text, marker) {
-                    Some(block) => message.blocks.push(block),
+                    Some(block) => message.add(block),
                     // OpenClaw counts a malformed text block as its JSON.
                     None if message.is_item() => message.extra_size += json_weight(part),
                     None => {}
                 }
             } else if kind == self.image && message.role != Role::Assistant {
-                message.blocks.push(Block::image(part, self.new_text, marker));
+                message.add(Block::image(part, self.new_text, marker));
             } else {
                 other(&kind, part, message, builder);
             }
@@ -66,7 +67,7 @@ pub(super) fn add_preamble(value: Value<'_, '_>, envelope: &mut Envelope<'_>) {
 }
 
 pub(super) fn weight(value: Value<'_, '_>) -> usize {
-    value.string().map_or(0, |string| string.measure().weight as usize)
+    value.measure().weight as usize
 }
 
 fn json_weight(value: Value<'_, '_>) -> usize {

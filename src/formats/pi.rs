@@ -7,7 +7,7 @@ use crate::json::Value;
 use crate::time::{HOUR, MINUTE};
 
 pub(super) const PARTS: Vocabulary =
-    Vocabulary { text: &["text"], image: "image", new_text: Wrapper(&r#"{"type":"text","text":"#) };
+    Vocabulary { other_texts: &[], image: "image", new_text: Wrapper(&r#"{"type":"text","text":"#) };
 
 /// What OpenClaw's estimate gives a message of a role that it does not read.
 const OTHER_ROLE_SIZE: usize = 256;

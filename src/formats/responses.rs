@@ -6,7 +6,7 @@ use crate::document::{Block, Builder, Envelope, Exchange, Layout, Message, Remov
 use crate::json::Value;
 
 const PARTS: Vocabulary = Vocabulary {
-    text: &["input_text", "output_text", "text"],
+    other_texts: &["input_text", "output_text"],
     image: "input_image",
     new_text: Wrapper(&r#"{"type":"input_text","text":"#),
 };

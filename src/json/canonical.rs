@@ -5,14 +5,14 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use super::{Escaped, Value};
+use super::{Escaped, Measure, Value};
 
 impl<'n, 'a> Value<'n, 'a> {
     pub fn canonical(self) -> String {
         let mut text = String::with_capacity(self.source().len());
         self.spell(&mut |piece| match piece {
             Piece::Syntax(syntax) => text.push_str(syntax),
-            Piece::String(string) => text.push_str(&string.canonical()),
+            Piece::String(string, measure) => text.push_str(&string.canonical(measure)),
         });
         text
     }
@@ -22,14 +22,16 @@ impl<'n, 'a> Value<'n, 'a> {
         let mut length = 0;
         self.spell(&mut |piece| match piece {
             Piece::Syntax(syntax) => length += syntax.len(),
-            Piece::String(string) => length += string.measure().quoted_length as usize,
+            Piece::String(_, measure) => length += measure.quoted_length as usize,
         });
         length
     }
 
     /// Every string in the value, keys aside.
-    pub fn each_string(self, visit: &mut impl FnMut(Escaped<'a>)) {
-        self.string().map(&mut *visit);
+    pub fn each_string(self, visit: &mut impl FnMut(Self)) {
+        if self.string().is_some() {
+            visit(self);
+        }
         for child in self.elements().chain(self.members().map(|(_, child)| child)) {
             child.each_string(visit);
         }
@@ -37,7 +39,9 @@ impl<'n, 'a> Value<'n, 'a> {
 
     fn spell(self, write: &mut impl FnMut(Piece<'_>)) {
         if let Some(string) = self.string() {
-            [Piece::Syntax("\""), Piece::String(string), Piece::Syntax("\"")].into_iter().for_each(write);
+            [Piece::Syntax("\""), Piece::String(string, self.measure()), Piece::Syntax("\"")]
+                .into_iter()
+                .for_each(write);
         } else if self.is_array() {
             write(Piece::Syntax("["));
             for (index, element) in self.elements().enumerate() {
@@ -49,7 +53,7 @@ impl<'n, 'a> Value<'n, 'a> {
             write(Piece::Syntax("{"));
             for (index, (_, key, value)) in self.sorted_members().into_iter().enumerate() {
                 write(Piece::Syntax(if index == 0 { "\"" } else { ",\"" }));
-                write(Piece::String(key));
+                write(Piece::String(key, key.measure_short()));
                 write(Piece::Syntax("\":"));
                 value.spell(write);
             }
@@ -76,5 +80,5 @@ impl<'n, 'a> Value<'n, 'a> {
 
 enum Piece<'s> {
     Syntax(&'s str),
-    String(Escaped<'s>),
+    String(Escaped<'s>, Measure),
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
 use super::value::{Key, Node, Value};
-use super::{Escaped, Span};
+use super::{Escaped, Measure, Span, measure};
 use crate::limits;
 
 #[derive(Debug)]
@@ -16,7 +16,7 @@ pub(crate) struct SyntaxError {
 
 enum Failure {
     Syntax(JiterError),
-    TooDeep(usize),
+    TooDeep,
 }
 
 impl From<JiterError> for Failure {
@@ -36,7 +36,7 @@ pub(crate) struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Self {
         let position = text.len() - text.trim_start_matches('\u{feff}').len();
-        Self { text, bytes: Cow::Borrowed(text.as_bytes()), position, nodes: Vec::new() }
+        Self { text, bytes: Cow::Borrowed(text.as_bytes()), position, nodes: Vec::with_capacity(16) }
     }
 
     pub fn position(&self) -> usize {
@@ -51,10 +51,10 @@ impl<'a> Scanner<'a> {
     }
 
     pub fn value(&mut self) -> Result<Value<'_, 'a>, SyntaxError> {
-        self.step(|parser, base, nodes| {
-            nodes.clear();
-            let peek = parser.peek()?;
-            Indexer { parser, base, nodes }.value(peek, Key::default(), 0)
+        self.step(|cursor| {
+            cursor.nodes.clear();
+            let peek = cursor.parser.peek()?;
+            cursor.value(peek, Key::default(), 0)
         })?;
         Ok(Value::new(self.text, &self.nodes))
     }
@@ -64,10 +64,10 @@ impl<'a> Scanner<'a> {
         &mut self,
         mut visit: impl FnMut(Value<'_, 'a>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut next = self.step(|parser, _, _| Ok(parser.next_array()?))?;
+        let mut next = self.step(|cursor| Ok(cursor.parser.next_array()?))?;
         while next.is_some() {
             visit(self.value()?)?;
-            next = self.step(|parser, _, _| Ok(parser.array_step()?))?;
+            next = self.step(|cursor| Ok(cursor.parser.array_step()?))?;
         }
         Ok(())
     }
@@ -77,38 +77,35 @@ impl<'a> Scanner<'a> {
         &mut self,
         mut visit: impl FnMut(Escaped<'a>, &mut Self) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut next = self.step(|parser, base, _| Ok(base.key(parser.next_object_bytes()?)))?;
+        let mut next = self.step(|cursor| cursor.key(Jiter::next_object_bytes))?;
         while let Some(key) = next {
             visit(Escaped::new(key.span.of(self.text)), self)?;
-            next = self.step(|parser, base, _| Ok(base.key(parser.next_key_bytes()?)))?;
+            next = self.step(|cursor| cursor.key(Jiter::next_key_bytes))?;
         }
         Ok(())
     }
 
-    /// Runs the parser from the current position. `jiter` keeps no state but its index, so a new
-    /// one can take up where the last left off.
-    fn step<T>(
-        &mut self,
-        action: impl Fn(&mut Jiter<'_>, Base, &mut Vec<Node>) -> Result<T, Failure>,
-    ) -> Result<T, SyntaxError> {
+    /// Runs the parser from the current position.
+    fn step<T>(&mut self, action: impl Fn(&mut Cursor<'_>) -> Result<T, Failure>) -> Result<T, SyntaxError> {
         loop {
-            let base = Base { address: self.bytes.as_ptr().addr(), offset: self.position };
-            let mut parser = Jiter::new(self.bytes.get(self.position..).unwrap_or_default());
-            let (index, cause) = match action(&mut parser, base, &mut self.nodes) {
+            let (bytes, start) = (&*self.bytes, self.position);
+            let parser = Jiter::new(bytes.get(start..).unwrap_or_default());
+            let mut cursor = Cursor { text: self.text, bytes, parser, start, nodes: &mut self.nodes };
+            let (offset, cause) = match action(&mut cursor) {
                 Ok(found) => {
-                    self.position += parser.current_index();
+                    self.position = cursor.position();
                     return Ok(found);
                 }
                 Err(Failure::Syntax(error)) if is_lone_surrogate(&error) && matches!(self.bytes, Cow::Borrowed(_)) => {
                     self.bytes = Cow::Owned(mask_surrogates(self.text));
                     continue;
                 }
-                Err(Failure::Syntax(error)) => (error.index, error.error_type.to_string()),
-                Err(Failure::TooDeep(index)) => {
-                    (index, format!("nested deeper than the limit of {}", limits::JSON_DEPTH))
+                Err(Failure::Syntax(error)) => (cursor.start + error.index, error.error_type.to_string()),
+                Err(Failure::TooDeep) => {
+                    (cursor.position(), format!("nested deeper than the limit of {}", limits::JSON_DEPTH))
                 }
             };
-            return Err(SyntaxError { offset: self.position + index, cause });
+            return Err(SyntaxError { offset, cause });
         }
     }
 }
@@ -118,8 +115,8 @@ fn is_lone_surrogate(error: &JiterError) -> bool {
     matches!(error.error_type, JiterErrorType::JsonError(LoneLeadingSurrogateInHexEscape | UnexpectedEndOfHexEscape))
 }
 
-/// JavaScript tools write half a surrogate pair, and `jiter` refuses it. Turning `\udXXX` into
-/// `\u0XXX` moves no byte, so spans found in the copy hold for the original.
+/// JavaScript tools write half a surrogate pair, and `jiter` refuses one in a key. Turning `\udXXX`
+/// into `\u0XXX` moves no byte, so spans found in the copy hold for the original.
 fn mask_surrogates(text: &str) -> Vec<u8> {
     let mut masked = text.as_bytes().to_vec();
     for escape in memchr::memmem::find_iter(text.as_bytes(), b"\\u") {
@@ -130,59 +127,79 @@ fn mask_surrogates(text: &str) -> Vec<u8> {
     masked
 }
 
-/// Turns the parser's slices and indices into places in the whole input.
-#[derive(Clone, Copy)]
-struct Base {
-    address: usize,
-    offset: usize,
+/// A parser at some place in the input. `jiter` keeps no state but its index, so a new one can take
+/// up wherever the last left off.
+struct Cursor<'c> {
+    text: &'c str,
+    bytes: &'c [u8],
+    parser: Jiter<'c>,
+    /// Where the parser began.
+    start: usize,
+    nodes: &'c mut Vec<Node>,
 }
 
-impl Base {
+impl<'c> Cursor<'c> {
     #[inline]
-    fn key(self, slice: Option<&[u8]>) -> Option<Key> {
-        let slice = slice?;
-        let start = slice.as_ptr().addr() - self.address;
-        Some(Key { span: Span::new(start, start + slice.len()), escaped: slice.contains(&b'\\') })
-    }
-}
-
-struct Indexer<'s, 'j> {
-    parser: &'s mut Jiter<'j>,
-    base: Base,
-    nodes: &'s mut Vec<Node>,
-}
-
-impl Indexer<'_, '_> {
     fn position(&self) -> usize {
-        self.base.offset + self.parser.current_index()
+        self.start + self.parser.current_index()
+    }
+
+    #[inline(always)]
+    fn key(
+        &mut self,
+        read: impl for<'p> Fn(&'p mut Jiter<'c>) -> Result<Option<&'p [u8]>, JiterError>,
+    ) -> Result<Option<Key>, Failure> {
+        Ok(read(&mut self.parser)?.map(|key| {
+            let start = key.as_ptr().addr() - self.bytes.as_ptr().addr();
+            Key::new(self.bytes, Span::new(start, start + key.len()))
+        }))
     }
 
     #[inline(always)]
     fn value(&mut self, peek: Peek, key: Key, depth: usize) -> Result<(), Failure> {
-        let start = self.position();
+        let (start, mut measure) = (self.position(), Measure::default());
         match peek {
-            Peek::String => drop(self.parser.known_bytes()?),
+            Peek::String => measure = self.string(start + 1)?,
             Peek::Object | Peek::Array => return self.container(peek, key, depth + 1),
             Peek::Null => self.parser.known_null()?,
             Peek::True | Peek::False => drop(self.parser.known_bool(peek)?),
             _ => drop(self.parser.known_number_bytes(peek)?),
         }
-        self.nodes.push(Node { key, span: Span::new(start, self.position()), extent: 1 });
+        self.nodes.push(Node {
+            key,
+            span: Span::new(start, self.position()),
+            extent: 1,
+            opening: peek.into_inner(),
+            measure,
+        });
         Ok(())
+    }
+
+    /// Measuring finds a string's end, which spares the parser a second pass over it.
+    #[inline(always)]
+    fn string(&mut self, inside: usize) -> Result<Measure, Failure> {
+        let rest = self.text.as_bytes().get(inside..).unwrap_or_default();
+        let Some((length, measure)) = measure::scan(rest).filter(|(length, _)| *length < rest.len()) else {
+            self.parser.known_bytes()?;
+            return Ok(Measure::default());
+        };
+        self.start = inside + length + 1;
+        self.parser = Jiter::new(self.bytes.get(self.start..).unwrap_or_default());
+        Ok(measure)
     }
 
     fn container(&mut self, peek: Peek, key: Key, depth: usize) -> Result<(), Failure> {
         if depth > limits::JSON_DEPTH {
-            return Err(Failure::TooDeep(self.parser.current_index()));
+            return Err(Failure::TooDeep);
         }
         let (start, index) = (self.position(), self.nodes.len());
-        self.nodes.push(Node::default());
+        self.nodes.push(Node { key, opening: peek.into_inner(), ..Node::default() });
         if peek == Peek::Object {
-            let mut next = self.base.key(self.parser.next_object_bytes()?);
+            let mut next = self.key(Jiter::next_object_bytes)?;
             while let Some(key) = next {
                 let peek = self.parser.peek()?;
                 self.value(peek, key, depth)?;
-                next = self.base.key(self.parser.next_key_bytes()?);
+                next = self.key(Jiter::next_key_bytes)?;
             }
         } else {
             let mut next = self.parser.known_array()?;
@@ -191,8 +208,8 @@ impl Indexer<'_, '_> {
                 next = self.parser.array_step()?;
             }
         }
-        let extent = (self.nodes.len() - index) as u32;
-        self.nodes[index] = Node { key, span: Span::new(start, self.position()), extent };
+        (self.nodes[index].span, self.nodes[index].extent) =
+            (Span::new(start, self.position()), (self.nodes.len() - index) as u32);
         Ok(())
     }
 }

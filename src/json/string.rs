@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::Measure;
+
 /// What stands between the quotes of a valid JSON string.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Escaped<'a>(&'a str);
@@ -53,10 +55,8 @@ impl<'a> Escaped<'a> {
     }
 
     /// The same source for the same text, whichever escapes its writer chose.
-    pub fn canonical(self) -> Cow<'a, str> {
-        let bytes = self.0.as_bytes();
-        let is_optional = |at: usize| matches!(bytes.get(at + 1), Some(b'u' | b'/'));
-        if memchr::memchr_iter(b'\\', bytes).any(is_optional) { escape(&self.decode()).into() } else { self.0.into() }
+    pub fn canonical(self, measure: Measure) -> Cow<'a, str> {
+        if measure.respelled { escape(&self.decode()).into() } else { self.0.into() }
     }
 
     /// Splits at or before a byte offset, never inside a character or an escape.

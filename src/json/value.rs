@@ -1,12 +1,39 @@
 //! Finding one's way in a scanned value.
 
-use super::{Escaped, Span};
+use super::{Escaped, Measure, Span};
 
 /// The key of an object's member, without its quotes.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Key {
     pub span: Span,
-    pub escaped: bool,
+    /// Its first eight bytes as one word, which is quicker to compare than text.
+    opening: u64,
+    escaped: bool,
+}
+
+impl Key {
+    #[inline(always)]
+    pub fn new(input: &[u8], span: Span) -> Self {
+        let key = input.get(span.start()..span.end()).unwrap_or_default();
+        let word = input.get(span.start()..).and_then(<[u8]>::first_chunk).map(|word| u64::from_le_bytes(*word));
+        let opening =
+            word.map_or_else(|| opening(key), |word| word & u64::MAX.unbounded_shr(64 - 8 * key.len().min(8) as u32));
+        Self { span, opening, escaped: key.iter().fold(false, |found, byte| found | (*byte == b'\\')) }
+    }
+
+    #[inline(always)]
+    fn is(self, name: &str, input: &str) -> bool {
+        let same_start = self.opening == opening(name.as_bytes()) && self.span.end() - self.span.start() == name.len();
+        same_start && (name.len() <= 8 || self.span.of(input) == name)
+    }
+}
+
+#[inline(always)]
+fn opening(bytes: &[u8]) -> u64 {
+    let mut word = [0; 8];
+    let length = bytes.len().min(8);
+    word[..length].copy_from_slice(&bytes[..length]);
+    u64::from_le_bytes(word)
 }
 
 /// One value of the index. Its descendants follow it directly.
@@ -16,6 +43,10 @@ pub(super) struct Node {
     pub span: Span,
     /// How many nodes this value takes, itself included.
     pub extent: u32,
+    /// Its first byte, which tells its kind.
+    pub opening: u8,
+    /// Of a string.
+    pub measure: Measure,
 }
 
 /// A JSON value, or the absence of one. Every question has an answer on a value of the wrong
@@ -48,7 +79,7 @@ impl<'n, 'a> Value<'n, 'a> {
 
     #[inline]
     fn opens_with(self, byte: u8) -> bool {
-        self.nodes.first().is_some_and(|node| self.text.as_bytes().get(node.span.start()) == Some(&byte))
+        self.nodes.first().is_some_and(|node| node.opening == byte)
     }
 
     /// Present and not `null`.
@@ -80,10 +111,17 @@ impl<'n, 'a> Value<'n, 'a> {
         self.opens_with(b'"').then(|| Escaped::new(self.span().inside().of(self.text)))
     }
 
-    /// The text of a short string, such as a role or a name; empty for anything else.
+    /// All zero for anything but a string.
+    #[inline]
+    pub fn measure(self) -> Measure {
+        self.nodes.first().map_or_else(Measure::default, |node| node.measure)
+    }
+
+    /// The text of a string; empty for anything else.
     #[inline]
     pub fn word(self) -> std::borrow::Cow<'a, str> {
-        self.string().unwrap_or_default().word()
+        let string = self.string().unwrap_or_default();
+        if self.measure().length as usize == string.source().len() { string.source().into() } else { string.decode() }
     }
 
     pub fn number(self) -> Option<f64> {
@@ -124,18 +162,23 @@ impl<'n, 'a> Value<'n, 'a> {
     pub fn fields<const N: usize>(self, names: [&str; N]) -> [Self; N] {
         let mut found = [Self::default(); N];
         for child in self.children(self.is_object()) {
-            let Key { span, escaped } = child.key();
-            let key = self.text.as_bytes().get(span.start()..span.end()).unwrap_or_default();
-            let mut index = names.iter().position(|name| name.as_bytes() == key);
-            if index.is_none() && escaped {
-                let key = Escaped::new(span.of(self.text)).decode();
-                index = names.iter().position(|name| *name == key);
+            let key = child.key();
+            if key.escaped {
+                child.match_escaped_key(&names, &mut found);
             }
-            if let Some(index) = index {
-                found[index] = child;
+            for (found, name) in found.iter_mut().zip(names) {
+                if key.is(name, self.text) {
+                    *found = child;
+                }
             }
         }
         found
+    }
+
+    #[cold]
+    fn match_escaped_key(self, names: &[&str], found: &mut [Self]) {
+        let key = Escaped::new(self.key().span.of(self.text)).decode();
+        found.iter_mut().zip(names).filter(|(_, name)| **name == key).for_each(|(found, _)| *found = self);
     }
 
     #[inline(always)]

@@ -107,6 +107,10 @@ impl Globs {
     }
 
     pub fn is_match(&self, text: &str) -> bool {
+        // The usual allow list, asked of every result.
+        if self.0.iter().any(|pieces| pieces.len() > 1 && pieces.iter().all(String::is_empty)) {
+            return true;
+        }
         let is_lower = text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
         let text = if is_lower || self.0.is_empty() { Cow::Borrowed(text) } else { Cow::Owned(text.to_lowercase()) };
         self.0.iter().any(|pieces| match pieces.as_slice() {

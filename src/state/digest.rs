@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::document::{BlockKind, Document, Message, Role};
-use crate::json::{self, Escaped};
+use crate::document::{BlockKind, Document, Message, Role, Text};
+use crate::json;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -91,10 +91,7 @@ impl Document<'_> {
         };
         fields.add(b'r', role);
         if message.role != Role::Result {
-            message
-                .texts()
-                .filter(|text| text.measure.length > 0)
-                .for_each(|text| fields.add(b't', &text.escaped().canonical()));
+            message.texts().filter(|text| text.measure.length > 0).for_each(|text| fields.add(b't', &text.canonical()));
             for call in message.calls.iter().map(|call| self.call(*call)) {
                 fields.add(b'c', &call.tool.word());
                 fields.add(b'a', &call.arguments.canonical().unwrap_or_default());
@@ -110,7 +107,7 @@ impl Document<'_> {
             let mut fields = Fields::default();
             for block in &self.message(node).blocks {
                 match &block.kind {
-                    BlockKind::Text(text) => fields.add(b't', &text.escaped().canonical()),
+                    BlockKind::Text(text) => fields.add(b't', &text.canonical()),
                     BlockKind::Image => fields.add(b'i', &image_data(block.target.of(self.text)).canonical()),
                     BlockKind::Vacant => fields.add(b'v', ""),
                 }
@@ -121,15 +118,14 @@ impl Document<'_> {
 }
 
 /// Whatever a format calls an image's data or address, it is the block's longest string.
-fn image_data(block: &str) -> Escaped<'_> {
-    let mut longest = (0, Escaped::default());
+fn image_data(block: &str) -> Text<'_> {
+    let mut longest = Text::default();
     json::inspect(block, |block| {
         block.each_string(&mut |string| {
-            let length = string.measure().length;
-            if length > longest.0 && string.source() != "ephemeral" {
-                longest = (length, string);
+            if string.measure().length > longest.measure.length && string.word() != "ephemeral" {
+                longest = Text::of(string).unwrap_or_default();
             }
         });
     });
-    longest.1
+    longest
 }

@@ -64,6 +64,10 @@ impl Page {
     fn line_for(&mut self, place: &Place, until: usize) {
         self.comments_before(place.start);
         self.wants_gap |= follows_gap(place);
+        self.line_after_comments(until);
+    }
+
+    fn line_after_comments(&mut self, until: usize) {
         while let Some(comment) = self.comments.pop_front_if(|comment| comment.start < until) {
             self.new_line();
             self.text.push_str(comment.text().trim_end());
@@ -174,8 +178,10 @@ impl Page {
             Kind::List(elements) if is_long || has_comments(value.place.start) => {
                 self.line_for(place, value.place.start);
                 return self.block(&format!("{head}["), "]", &value.place, |page| {
-                    let lines = elements.iter().map(|element| (&element.place, page.inline(element) + ",")).collect();
-                    page.lines(lines);
+                    for element in elements {
+                        page.line_for(&element.place, element.place.end);
+                        page.text.push_str(&(page.inline(element) + ","));
+                    }
                 });
             }
             Kind::Pipeline { source, stages } if is_long || has_comments(source.place.end) => {
@@ -193,15 +199,13 @@ impl Page {
         self.line_for(place, first.place.end);
         self.text.push_str(&(head.to_owned() + &self.inline(first)));
         self.depth += 1;
-        self.lines(rest);
-        self.depth -= 1;
-    }
-
-    fn lines(&mut self, lines: Vec<(&Place, String)>) {
-        for (place, line) in lines {
-            self.line_for(place, place.end);
+        // No blank line is kept here: it can stand on either side of the operator.
+        for (place, line) in rest {
+            self.comments_before(place.start);
+            self.line_after_comments(place.end);
             self.text.push_str(&line);
         }
+        self.depth -= 1;
     }
 
     fn joined(&self, parts: &[Expression], separator: &str) -> String {

@@ -24,8 +24,16 @@ impl<'s> Inheritance<'s> {
         let history = state.and(request.tip).map(|tip| view.document.history_digest(tip));
         let lineage = state.map(|state| lineage(state, view)).unwrap_or_default();
         for (record, length) in lineage.iter().rev() {
+            if let Some(item) = record.thinking_dropped_after {
+                view.drop_thinking(item, *length, request.imagined);
+            }
+            // The hash leaves thinking out, so a reply that was generated again can match a record
+            // and yet have thinking that was signed without the record's edits.
+            let first_edit = record.edits.first().filter(|_| record.bound).and_then(|edit| view.items.get(edit.item));
+            let signed = first_edit.and_then(|item| view.last_thinking_in(item.entry..*length, |block| block.signed));
             for edit in &record.edits {
-                let fits = view.items.get(edit.item).is_some_and(|item| {
+                let item = view.items.get(edit.item).filter(|item| signed.is_none_or(|entry| entry < item.entry));
+                let fits = item.is_some_and(|item| {
                     let same_shape =
                         item.message.layout != Layout::Fixed && item.message.blocks.len() == edit.blocks.len();
                     same_shape && view.document.content_digest(item.node) == edit.original
@@ -34,9 +42,6 @@ impl<'s> Inheritance<'s> {
                     view.rewrite(edit.item, Arc::clone(&edit.blocks));
                     view.earlier_edits.extend(edit.rules.iter().map(|rule| (edit.item, &**rule)));
                 }
-            }
-            if let Some(item) = record.thinking_dropped_after {
-                view.drop_thinking(item, *length, request.imagined);
             }
         }
 
@@ -95,6 +100,7 @@ impl<'s> Inheritance<'s> {
             repeated: None,
             edits: edits.collect(),
             thinking_dropped_after: view.thinking_dropped_after,
+            bound: request.model.binds_thinking && !made.is_empty(),
         })
     }
 }

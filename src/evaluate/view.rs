@@ -1,5 +1,6 @@
 //! One request's history, as the edits so far have left it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::content::{Bulk, Content, Slot};
@@ -117,9 +118,12 @@ impl<'v> View<'v> {
 
     /// The last entry that still has a thinking block which passes the test.
     pub fn last_thinking(&self, test: impl Fn(&Thinking) -> bool) -> Option<usize> {
-        self.entries
-            .iter()
-            .rposition(|entry| entry.message.thinking.iter().any(|thinking| test(thinking) && !entry.thinking_dropped))
+        self.last_thinking_in(0..self.entries.len(), test)
+    }
+
+    pub fn last_thinking_in(&self, entries: Range<usize>, test: impl Fn(&Thinking) -> bool) -> Option<usize> {
+        let has_one = |entry: &Entry<'_>| !entry.thinking_dropped && entry.message.thinking.iter().any(&test);
+        Some(entries.start + self.entries.get(entries.clone())?.iter().rposition(has_one)?)
     }
 
     /// Drops the thinking after an item, up to the entry `end`.

@@ -42,6 +42,9 @@ pub(crate) struct Record {
     /// The thinking between this item and the end of this request is gone for good.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thinking_dropped_after: Option<usize>,
+    /// The edits were made for a model that binds thinking, so none was left after them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub bound: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

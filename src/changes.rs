@@ -1,16 +1,22 @@
 //! The splicer's patches as paths and values, for a host that holds the request as objects.
 
-use std::borrow::Cow;
+use std::ops::Range;
 
-use crate::json::{Escaped, Scanner, Span, SyntaxError, Value};
+use crate::json::{self, Escaped, Span, Value};
 use crate::splice::Patch;
 
 /// The JSON that [`Pruned::changes`](crate::Pruned::changes) describes.
-pub(crate) fn to_json(text: &str, patches: &[Patch]) -> Option<String> {
-    let mut finder = Finder { text, patches, path: Vec::new(), changes: Vec::new() };
-    if !patches.is_empty() {
-        let mut scanner = Scanner::new(text);
-        finder.request(&mut scanner).ok().filter(|()| scanner.peek().is_none())?;
+pub(crate) fn to_json(
+    input: &[u8],
+    patches: &[Patch],
+    parts: impl IntoIterator<Item = Range<usize>>,
+) -> Option<String> {
+    let mut finder = Finder { text: "", offset: 0, patches, path: Vec::new(), changes: Vec::new() };
+    for (index, part) in parts.into_iter().enumerate() {
+        if !finder.patches_over(&part).is_empty() {
+            (finder.text, finder.offset) = (simdutf8::basic::from_utf8(input.get(part.clone())?).ok()?, part.start);
+            json::inspect(finder.text, |value| finder.visit(Step::Index(index), value))?;
+        }
     }
     // Last first, so that a removal moves no index that is still to come.
     finder.changes.reverse();
@@ -24,7 +30,9 @@ enum Step<'a> {
 }
 
 struct Finder<'a> {
+    /// The current part, and where in the input it starts.
     text: &'a str,
+    offset: usize,
     /// Those that the walk has not yet passed.
     patches: &'a [Patch],
     path: Vec<Step<'a>>,
@@ -32,83 +40,64 @@ struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
-    /// Goes a message at a time, so that the index stays small.
-    fn request(&mut self, scanner: &mut Scanner<'a>) -> Result<(), SyntaxError> {
-        if scanner.peek() == Some(b'[') {
-            return self.list(scanner);
-        }
-        scanner.members(|key, scanner| {
-            if scanner.peek() != Some(b'[') {
-                return scanner.value().map(|value| self.child(Step::Key(key), value));
-            }
-            self.path.push(Step::Key(key));
-            self.list(scanner)?;
-            self.path.pop();
-            Ok(())
-        })
+    fn patches_over(&mut self, range: &Range<usize>) -> &'a [Patch] {
+        let passed = self.patches.iter().take_while(|patch| patch.span.end() <= range.start).count();
+        self.patches = &self.patches[passed..];
+        &self.patches[..self.patches.iter().take_while(|patch| patch.span.start() < range.end).count()]
     }
 
-    fn list(&mut self, scanner: &mut Scanner<'a>) -> Result<(), SyntaxError> {
-        let mut index = 0;
-        scanner.elements(|element| {
-            self.child(Step::Index(index), element);
-            index += 1;
-            Ok(())
-        })
+    fn range(&self, value: Value<'_, '_>) -> Range<usize> {
+        self.offset + value.span().start()..self.offset + value.span().end()
     }
 
-    fn child(&mut self, step: Step<'a>, value: Value<'_, 'a>) {
-        let span = value.span();
-        while let Some((_, later)) = self.patches.split_first().filter(|(next, _)| next.span.end() <= span.start()) {
-            self.patches = later;
-        }
-        let patches = &self.patches[..self.patches.iter().take_while(|patch| patch.span.start() < span.end()).count()];
+    fn visit(&mut self, step: Step<'a>, value: Value<'_, 'a>) {
+        let range = self.range(value);
+        let patches = self.patches_over(&range);
         let Some(first) = patches.first() else { return };
         let children = || {
             let elements = value.elements().enumerate().map(|(index, element)| (Step::Index(index), element));
             elements.chain(value.members().map(|(key, member)| (Step::Key(key), member)))
         };
         // What is written between children, such as an inherited cache marker, changes the value itself.
-        let is_deeper = |patch: &Patch| {
-            let holds = |child: Span| (child.start()..child.end()).contains(&patch.span.start());
-            patch.text.is_empty() || children().any(|(_, child)| holds(child.span()))
-        };
+        let mut ranges = children().map(|(_, child)| self.range(child)).peekable();
+        let are_deeper = patches.iter().filter(|patch| !patch.text.is_empty()).all(|patch| {
+            while ranges.next_if(|child| child.end <= patch.span.start()).is_some() {}
+            ranges.peek().is_some_and(|child| child.contains(&patch.span.start()))
+        });
+        drop(ranges);
         self.path.push(step);
-        if first.text.is_empty() && first.span.start() <= span.start() {
-            self.record(None);
-        } else if patches.iter().all(is_deeper) {
-            children().for_each(|(step, child)| self.child(step, child));
+        if first.text.is_empty() && first.span.start() <= range.start {
+            self.changes.push(self.opening() + "]");
+        } else if are_deeper {
+            children().for_each(|(step, child)| self.visit(step, child));
         } else {
-            self.record(Some(&self.spliced(span, patches)));
+            self.changes.push(self.replacement(range, patches));
         }
         self.path.pop();
     }
 
-    fn spliced(&self, span: Span, patches: &'a [Patch]) -> Cow<'a, str> {
-        if let [only] = patches
-            && only.span == span
-        {
-            return only.text.as_str().into();
-        }
-        let (mut text, mut done) = (String::new(), span.start());
+    fn replacement(&self, range: Range<usize>, patches: &[Patch]) -> String {
+        let within = |at: usize| at.saturating_sub(self.offset);
+        let source = |start, end| Span::new(within(start), within(end)).of(self.text);
+        let (mut change, mut done) = (self.opening() + ",", range.start);
         for patch in patches {
-            text.extend([Span::new(done, patch.span.start()).of(self.text), &patch.text]);
+            change.extend([source(done, patch.span.start()), &patch.text]);
             done = patch.span.end();
         }
-        (text + Span::new(done, span.end()).of(self.text)).into()
+        change + source(done, range.end) + "]"
     }
 
-    fn record(&mut self, value: Option<&str>) {
-        let mut change = String::with_capacity(64 + value.map_or(0, str::len));
+    /// A change, up to the end of its path.
+    fn opening(&self) -> String {
+        let mut opening = String::with_capacity(128);
         for (depth, step) in self.path.iter().enumerate() {
-            change.push_str(if depth == 0 { "[[" } else { "," });
+            opening.push_str(if depth == 0 { "[[" } else { "," });
             match step {
-                Step::Index(index) => change.push_str(&index.to_string()),
-                Step::Key(key) => change.extend(["\"", key.source(), "\""]),
+                Step::Index(index) => opening.push_str(&index.to_string()),
+                Step::Key(key) => opening.extend(["\"", key.source(), "\""]),
             }
         }
-        change.extend(value.map_or(["]", "", "]"], |value| ["],", value, "]"]));
-        self.changes.push(change);
+        opening + "]"
     }
 }
 
@@ -118,11 +107,19 @@ mod tests {
 
     use crate::{Options, Policy};
 
-    /// Prunes, checks that the changes give what the bytes say, and returns them.
+    /// Prunes a list of messages, checks that the changes give what the bytes say, and returns them.
     fn changes(policy: &str, request: &Value) -> Value {
-        let input = serde_json::to_vec_pretty(request).unwrap();
-        let pruned = Policy::compile(policy).unwrap().prune(&input, None, &Options::default()).unwrap();
-        let changes: Value = serde_json::from_str(&pruned.changes().unwrap()).unwrap();
+        let (mut input, mut parts) = (String::new(), Vec::new());
+        for message in request.as_array().unwrap() {
+            input += if input.is_empty() { "[ " } else { ", " };
+            let start = input.len();
+            input += &format!("{message:#}");
+            parts.push(start..input.len());
+        }
+        input += "]";
+        let options = Options { model: Some("claude-next".to_owned()), ..Options::default() };
+        let pruned = Policy::compile(policy).unwrap().prune(input.as_bytes(), None, &options).unwrap();
+        let changes: Value = serde_json::from_str(&pruned.changes(parts).unwrap()).unwrap();
         let mut patched = request.clone();
         for change in changes.as_array().unwrap() {
             let path = change[0].as_array().unwrap();
@@ -162,27 +159,23 @@ mod tests {
     #[test]
     fn dropped_thinking_removes_blocks_and_messages() {
         let thinking = json!({"type": "thinking", "thinking": "hm", "signature": "sealed"});
-        let request = json!({"model": "claude-next", "messages": [
+        let request = json!([
             {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": "old"}]},
             {"role": "assistant", "content": [thinking]},
             {"role": "assistant", "content": [thinking]},
             {"role": "assistant", "content": [thinking, {"type": "text", "text": "done"}]},
             {"role": "user", "content": "next"},
-        ]});
-        let expected = json!([
-            [["messages", 3, "content", 0]],
-            [["messages", 2]],
-            [["messages", 1]],
-            [["messages", 0, "content", 0, "content"], "gone"],
         ]);
+        let expected = json!([[[3, "content", 0]], [[2]], [[1]], [[0, "content", 0, "content"], "gone"],]);
         assert_eq!(changes(CLEAR, &request), expected);
     }
 
     #[test]
-    fn a_log_has_no_paths() {
-        let log = std::fs::read("examples/logs/pi-refactor.jsonl").unwrap();
-        let pruned = Policy::compile(CLEAR).unwrap().prune(&log, None, &Options::default()).unwrap();
-        assert!(pruned.is_changed());
-        assert_eq!(pruned.changes(), None);
+    fn a_part_that_is_no_value_is_refused() {
+        let input = br#"[{"role": "toolResult", "content": "old"}]"#;
+        let pruned = Policy::compile(CLEAR).unwrap().prune(input, None, &Options::default()).unwrap();
+        for part in [2..input.len(), 0..usize::MAX] {
+            assert_eq!(pruned.changes([part]), None);
+        }
     }
 }

@@ -135,11 +135,15 @@ impl<'a> Pruned<'a> {
         self.pieces().into_iter().try_for_each(|piece| writer.write_all(piece))
     }
 
-    /// The edits as JSON, for a host that holds the request as objects and would rather not parse
-    /// all of it again: `[[[7, "content", 1]], [[2, "content"], "new"]]` removes one list element
-    /// and then sets one value. Apply them in order. `None` if the input is a log of several lines.
-    pub fn changes(&self) -> Option<String> {
-        crate::changes::to_json(simdutf8::basic::from_utf8(self.input).ok()?, &self.patches)
+    /// The edits as JSON, for a host that wrote the input from objects and would rather not parse
+    /// all of it again.
+    ///
+    /// `parts` says where in the input its values are, in order, such as one for each message.
+    /// Only the edited ones are read, and a path starts with the part's index:
+    /// `[[[7, "content", 1]], [[2, "content"], "new"]]` removes one list element and then sets one
+    /// value. Apply them in order. `None` if an edited part is not a JSON value.
+    pub fn changes(&self, parts: impl IntoIterator<Item = std::ops::Range<usize>>) -> Option<String> {
+        crate::changes::to_json(self.input, &self.patches, parts)
     }
 
     /// What this request added to the state, as JSON for [`State::merge_json`]. It suits a host that

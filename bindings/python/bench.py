@@ -5,6 +5,7 @@ import os
 import platform
 import sys
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ from langchain_core.messages.utils import count_tokens_approximately
 from secateur import Policy, Pruner
 from secateur.langchain import SecateurMiddleware
 
+USAGE = ("input", "output", "cacheRead", "cacheWrite")
 ROUNDS = 5
 ROUND_SECONDS = 0.15
 DEFAULT = Policy.load("default")
@@ -67,13 +69,39 @@ def pruner_cases(earlier: Any, request: Any) -> list[Case]:
     ]
 
 
+def to_reply(message: dict[str, Any]) -> AIMessage:
+    """The reply with the fields that `ChatAnthropic` gives one."""
+    blocks, calls = [], []
+    for block in message["content"]:
+        if block["type"] == "toolCall":
+            blocks.append({"type": "tool_use", "id": block["id"], "name": block["name"], "input": block["arguments"]})
+            calls.append({"id": block["id"], "name": block["name"], "args": deepcopy(block["arguments"])})
+        elif block["type"] == "thinking":
+            signature = block.get("thinkingSignature", "")
+            blocks.append({"type": "thinking", "thinking": block["thinking"], "signature": signature})
+        else:
+            blocks.append(block)
+    fresh, out, read, written = (message.get("usage", {}).get(key, 0) for key in USAGE)
+    usage = {"input_tokens": fresh, "output_tokens": out, "cache_read_input_tokens": read, "cache_creation_input_tokens": written}
+    return AIMessage(
+        blocks[0]["text"] if [block["type"] for block in blocks] == ["text"] else blocks,
+        tool_calls=calls,
+        response_metadata={"model_name": message.get("model"), "stop_reason": message.get("stopReason"), "usage": usage},
+        usage_metadata={
+            "input_tokens": fresh + read + written,
+            "output_tokens": out,
+            "total_tokens": fresh + read + written + out,
+            "input_token_details": {"cache_read": read, "cache_creation": written},
+        },
+    )
+
+
 def to_langchain(message: dict[str, Any]) -> AnyMessage:
     content = message.get("content", "")
     blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
     text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
     if message["role"] == "assistant":
-        calls = [{"id": b["id"], "name": b["name"], "args": b["arguments"]} for b in blocks if b["type"] == "toolCall"]
-        return AIMessage(text, tool_calls=calls)
+        return to_reply(message)
     images = [
         {"type": "image", "base64": b["data"], "mime_type": b["mimeType"]} for b in blocks if b["type"] == "image"
     ]

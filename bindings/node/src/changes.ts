@@ -1,15 +1,16 @@
 /** Applies the engine's changes to a copy of the caller's objects. */
 
-type Step = string | number;
+export type Step = string | number;
 type Container = Record<Step, unknown>;
 /** A change with no value removes a list element. */
 export type Change = [path: Step[], value?: unknown];
 
 /** A copy that shares with the request whatever no change leads through. */
-export function withChanges(request: object, changes: Change[]): object {
+export function withChanges(request: object, changes: Change[], locate: (path: Step[]) => Step[]): object {
   const root = copy(request);
   const copies = new Set<unknown>();
-  for (const [path, value] of changes) {
+  for (const [partPath, value] of changes) {
+    const path = locate(partPath);
     const last = path.pop() as Step;
     let parent = root;
     for (const step of path) {

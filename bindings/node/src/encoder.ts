@@ -4,6 +4,8 @@
  * identity, so a message that was changed in place is written again and a deep copy is not.
  */
 
+import type { Step } from "./changes.js";
+
 const OBJECT = Symbol("object");
 const ARRAY = Symbol("array");
 const END = Symbol("end");
@@ -13,7 +15,10 @@ interface Part {
   before: string;
   /** The value's keys and primitives in order. It shares their strings. */
   snapshot: unknown[];
-  /** Where its bytes end. */
+  /** Where it stands in the request. */
+  place: Step[];
+  /** Where its bytes are. */
+  start: number;
   end: number;
 }
 
@@ -23,13 +28,23 @@ export class Encoder {
   /** How many parts of the current request are done. */
   #count = 0;
 
-  /** The bytes hold until the next call. */
-  encode(request: object): Buffer {
+  /** The bytes, which hold until the next call, and the start and end of each part in them. */
+  encode(request: object): [bytes: Buffer, partBounds: Uint32Array] {
     this.#count = 0;
-    const after = Array.isArray(request) ? this.#list("", request) : this.#body(request);
+    const after = Array.isArray(request) ? this.#list("", request, []) : this.#body(request);
     this.#parts.length = this.#count;
     const end = this.#write(after);
-    return this.#bytes.subarray(0, end);
+    const bounds = new Uint32Array(2 * this.#count);
+    this.#parts.forEach((part, index) => {
+      bounds[2 * index] = part.start;
+      bounds[2 * index + 1] = part.end;
+    });
+    return [this.#bytes.subarray(0, end), bounds];
+  }
+
+  /** The path in the last request of one that starts with a part's index. */
+  locate([part, ...steps]: Step[]): Step[] {
+    return [...(this.#parts[part as number] as Part).place, ...steps];
   }
 
   /** Like `#list`, returns the syntax that is not yet written. */
@@ -38,25 +53,27 @@ export class Encoder {
     for (const [key, value] of Object.entries(body)) {
       pending += `${comma}${JSON.stringify(key)}:`;
       comma = ",";
-      pending = Array.isArray(value) && isPlain(value) ? this.#list(pending, value) : this.#part(pending, value);
+      const isList = Array.isArray(value) && isPlain(value);
+      pending = isList ? this.#list(pending, value, [key]) : this.#part(pending, value, [], key);
     }
     return `${pending}}`;
   }
 
-  #list(before: string, list: unknown[]): string {
+  #list(before: string, list: unknown[], place: Step[]): string {
     let pending = `${before}[`;
     for (let index = 0; index < list.length; index++) {
-      pending = this.#part(index === 0 ? pending : ",", list[index]);
+      pending = this.#part(index === 0 ? pending : ",", list[index], place, index);
     }
     return `${pending}]`;
   }
 
-  #part(before: string, value: unknown): "" {
+  #part(before: string, value: unknown, parent: Step[], step: Step): "" {
     const known = this.#parts[this.#count];
     if (known?.before !== before || compare(value, known.snapshot, 0) !== known.snapshot.length) {
       this.#parts.length = this.#count;
+      const start = (this.#parts.at(-1)?.end ?? 0) + Buffer.byteLength(before);
       const end = this.#write(before + (JSON.stringify(value) ?? "null"));
-      this.#parts.push({ before, snapshot: record(value, []), end });
+      this.#parts.push({ before, snapshot: record(value, []), place: [...parent, step], start, end });
     }
     this.#count++;
     return "";

@@ -90,17 +90,15 @@ export class Pruner {
     if (typeof request !== "string" && (typeof request !== "object" || request === null)) {
       throw new TypeError("expected a Uint8Array, a string, an array or an object");
     }
-    const objects = typeof request === "string" || isUint8Array(request) ? undefined : asJson(request);
-    const { output, decisions, stateChange } = this.#engine.prune(
-      circumstances(options),
-      this.#state,
-      objects ? this.#encoder.encode(objects) : utf8(request),
-      objects !== undefined,
-    );
-    let pruned: unknown = output ?? request;
-    if (output && objects) pruned = withChanges(objects, JSON.parse(output as string));
-    else if (output && typeof request === "string") pruned = output.toString();
-    return { request: pruned, decisions, stateChange };
+    const checked = circumstances(options);
+    if (typeof request === "string" || isUint8Array(request)) {
+      const { output, ...rest } = this.#engine.prune(checked, this.#state, utf8(request));
+      return { request: (typeof request === "string" ? output?.toString() : output) ?? request, ...rest };
+    }
+    const objects = asJson(request);
+    const { output, ...rest } = this.#engine.prune(checked, this.#state, ...this.#encoder.encode(objects));
+    if (!output) return { request, ...rest };
+    return { request: withChanges(objects, JSON.parse(`${output}`), (path) => this.#encoder.locate(path)), ...rest };
   }
 
   /** The state as JSON, with its format version. */

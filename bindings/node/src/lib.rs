@@ -89,7 +89,7 @@ impl Engine {
     }
 
     /// The circumstances come first: reading them can run JavaScript, which must not happen once
-    /// the bytes are borrowed.
+    /// the bytes are borrowed. For a request made from objects, `part_bounds` has each part's start and end.
     #[napi(catch_unwind)]
     pub fn prune<'env>(
         &self,
@@ -97,19 +97,22 @@ impl Engine {
         circumstances: Circumstances,
         state: &mut State,
         request: &[u8],
-        for_objects: bool,
+        part_bounds: Option<&[u32]>,
     ) -> Result<Outcome<'env>> {
         let options = circumstances.options(&self.models)?;
         let pruned = self.policy.prune(request, Some(&mut state.inner), &options).map_err(|error| match error {
             // A place in JSON that the caller never saw would only mislead.
-            Error::Input { cause, .. } if for_objects => refuse(cause),
+            Error::Input { cause, .. } if part_bounds.is_some() => refuse(cause),
             error => throw(error),
         })?;
-        let output = match for_objects {
+        let output = match part_bounds {
             _ if !pruned.is_changed() => None,
-            true => pruned.changes().map(Either::B),
+            Some(bounds) => {
+                let parts = bounds.as_chunks().0.iter().map(|[start, end]| *start as usize..*end as usize);
+                pruned.changes(parts).map(Either::B)
+            }
             // A buffer that Rust owned would be freed only when the event loop turns.
-            false => Some(Either::A(BufferSlice::copy_from(env, pruned.to_vec()).map_err(refuse)?)),
+            None => Some(Either::A(BufferSlice::copy_from(env, pruned.to_vec()).map_err(refuse)?)),
         };
         let decisions = Decisions { inner: pruned.decisions().clone() };
         Ok(Outcome { output, decisions, state_change: pruned.state_change() })

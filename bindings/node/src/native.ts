@@ -27,7 +27,7 @@ export interface Engine {
     circumstances: { format?: string; model?: string; window?: number; now?: number; idleMs?: number },
     state: State,
     request: Uint8Array,
-    forObjects: boolean,
+    partBounds?: Uint32Array,
   ): { output?: Buffer | string; decisions: Decisions; stateChange: string };
 }
 

@@ -2,7 +2,10 @@
 
 from base64 import b64encode
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
+
+_BUILT_IN = (dict, list)
 
 
 def plain(value: Any) -> Any:
@@ -24,20 +27,31 @@ def plain(value: Any) -> Any:
     raise TypeError(f"a request cannot hold an object of type {type(value).__name__}")
 
 
-def with_changes(request: Any, changes: list[list[Any]]) -> Any:
-    """A copy that shares with the request whatever no change leads through."""
-    root = plain(request)
+def with_changes(root: Any, changes: list[list[Any]]) -> Any:
+    """Applies changes to a shallow copy of a request, and copies whatever else they lead through."""
+    places = _places(root)
     copies: set[int] = set()
-    for (*steps, last), *value in changes:
+    for change in changes:
+        path = change[0]
+        path[:1] = places[path[0]] if places else path[:1]
+        last = path.pop()
         parent = root
-        for step in steps:
+        for step in path:
             child = parent[step]
             if id(child) not in copies:
-                child = parent[step] = child.copy() if type(child) in (dict, list) else plain(child)
+                child = parent[step] = child.copy() if type(child) in _BUILT_IN else plain(child)
                 copies.add(id(child))
             parent = child
-        if value:
-            parent[last] = value[0]
+        if len(change) > 1:
+            parent[last] = change[1]
         else:
             del parent[last]
     return root
+
+
+def _places(root: Any) -> list[tuple[Any, ...]]:
+    """The path of each part of a body, as `encode.rs` counts them. A list's parts are its elements."""
+    places: list[tuple[Any, ...]] = []
+    for key, value in root.items() if isinstance(root, dict) else ():
+        places += product([key], range(len(value))) if type(value) is list else [(key,)]
+    return places

@@ -1,6 +1,8 @@
 //! Python objects as JSON, several times as fast as `json.dumps`. Nothing is remembered between
 //! calls, so a message that the caller changes in place is always seen as it now is.
 
+use std::ops::Range;
+
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString};
 
@@ -11,40 +13,57 @@ use crate::refuse;
 const DEPTH: usize = 520;
 const BYTES: usize = 1 << 30;
 
-pub(crate) fn to_json(value: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
-    let mut encoder = Encoder(Vec::with_capacity(1 << 16));
-    encoder.value(value, 0)?;
-    Ok(encoder.0)
+#[derive(Default)]
+pub(crate) struct Encoded {
+    pub json: Vec<u8>,
+    /// Where each message stands, and each other member of a body. `_objects.py` counts them the same way.
+    pub parts: Vec<Range<usize>>,
 }
 
-struct Encoder(Vec<u8>);
+impl Encoded {
+    pub fn new(request: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let mut encoded = Self::default();
+        match request.cast::<PyDict>() {
+            Ok(body) => encoded.object(body, Self::parts)?,
+            Err(_) => encoded.parts(request)?,
+        }
+        Ok(encoded)
+    }
 
-impl Encoder {
+    fn parts(&mut self, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        match value.cast_exact::<PyList>() {
+            Ok(elements) => self.list(elements, Self::part),
+            Err(_) => self.part(value),
+        }
+    }
+
+    fn part(&mut self, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        let start = self.json.len();
+        self.value(value, 0)?;
+        self.parts.push(start..self.json.len());
+        Ok(())
+    }
+
     fn value(&mut self, value: &Bound<'_, PyAny>, depth: usize) -> PyResult<()> {
-        if depth > DEPTH || self.0.len() > BYTES {
+        if depth > DEPTH || self.json.len() > BYTES {
             return Err(refuse("the request contains itself, or is past the limit on nesting or size"));
         }
         if let Ok(text) = value.cast_exact::<PyString>() {
             self.string(text)?;
         } else if let Ok(members) = value.cast_exact::<PyDict>() {
-            self.object(members, depth)?;
+            self.object(members, |encoded, member| encoded.value(member, depth + 1))?;
         } else if let Ok(elements) = value.cast_exact::<PyList>() {
-            self.0.push(b'[');
-            for element in elements {
-                self.value(&element, depth + 1)?;
-                self.0.push(b',');
-            }
-            self.close(b']');
+            self.list(elements, |encoded, element| encoded.value(element, depth + 1))?;
         } else if value.is_none() {
-            self.0.extend_from_slice(b"null");
+            self.json.extend_from_slice(b"null");
         } else if let Ok(truth) = value.cast_exact::<PyBool>() {
-            self.0.extend_from_slice(if truth.is_true() { b"true" } else { b"false" });
+            self.json.extend_from_slice(if truth.is_true() { b"true" } else { b"false" });
         } else if let Ok(number) = value.cast_exact::<PyFloat>() {
-            serde_json::to_writer(&mut self.0, &number.value()).map_err(refuse)?;
+            serde_json::to_writer(&mut self.json, &number.value()).map_err(refuse)?;
         } else if value.is_exact_instance_of::<PyInt>() {
             match value.extract::<i64>() {
-                Ok(number) => serde_json::to_writer(&mut self.0, &number).map_err(refuse)?,
-                Err(_) => self.0.extend_from_slice(value.str()?.to_str()?.as_bytes()),
+                Ok(number) => serde_json::to_writer(&mut self.json, &number).map_err(refuse)?,
+                Err(_) => self.json.extend_from_slice(value.str()?.to_str()?.as_bytes()),
             }
         } else {
             self.value(&plain(value)?, depth + 1)?;
@@ -52,17 +71,35 @@ impl Encoder {
         Ok(())
     }
 
-    fn object(&mut self, members: &Bound<'_, PyDict>, depth: usize) -> PyResult<()> {
+    fn list(
+        &mut self,
+        elements: &Bound<'_, PyList>,
+        write: impl Fn(&mut Self, &Bound<'_, PyAny>) -> PyResult<()>,
+    ) -> PyResult<()> {
+        self.json.push(b'[');
+        for element in elements {
+            write(self, &element)?;
+            self.json.push(b',');
+        }
+        self.close(b']');
+        Ok(())
+    }
+
+    fn object(
+        &mut self,
+        members: &Bound<'_, PyDict>,
+        write: impl Fn(&mut Self, &Bound<'_, PyAny>) -> PyResult<()>,
+    ) -> PyResult<()> {
         let length = members.len();
-        self.0.push(b'{');
+        self.json.push(b'{');
         for (key, member) in members {
             match key.cast::<PyString>() {
                 Ok(key) => self.string(key)?,
                 Err(_) => self.string(&key.str()?)?,
             }
-            self.0.push(b':');
-            self.value(&member, depth + 1)?;
-            self.0.push(b',');
+            self.json.push(b':');
+            write(self, &member)?;
+            self.json.push(b',');
             // Converting a member can run Python code, and the iterator would panic.
             if members.len() != length {
                 return Err(refuse("the request changed while it was read"));
@@ -73,17 +110,17 @@ impl Encoder {
     }
 
     fn close(&mut self, bracket: u8) {
-        self.0.pop_if(|last| *last == b',');
-        self.0.push(bracket);
+        self.json.pop_if(|last| *last == b',');
+        self.json.push(bracket);
     }
 
     fn string(&mut self, text: &Bound<'_, PyString>) -> PyResult<()> {
         match text.to_str() {
-            Ok(text) => json_escape_simd::escape_into(text, &mut self.0),
+            Ok(text) => json_escape_simd::escape_into(text, &mut self.json),
             // UTF-8 has no lone surrogate, but JSON has an escape for one.
             Err(_) => {
                 let escaped = text.py().import("json")?.call_method1("dumps", (text,))?;
-                self.0.extend_from_slice(escaped.extract::<&str>()?.as_bytes());
+                self.json.extend_from_slice(escaped.extract::<&str>()?.as_bytes());
             }
         }
         Ok(())

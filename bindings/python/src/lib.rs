@@ -12,6 +12,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 use secateur::{Error, Models, Options, PolicyBuilder};
 
+use encode::Encoded;
+
 pyo3::create_exception!(secateur, PolicyError, PyValueError, "A policy, or a setting for one, is at fault.");
 
 fn raise(error: Error) -> PyErr {
@@ -69,13 +71,13 @@ impl Engine {
         let py = request.py();
         let options = circumstances.options(&self.models)?;
         let bytes = request.cast::<PyBytes>().ok().map(|bytes| bytes.as_bytes());
-        let encoded = if bytes.is_none() { encode::to_json(request)? } else { Vec::new() };
+        let encoded = if bytes.is_none() { Encoded::new(request)? } else { Encoded::default() };
         let prune = || {
-            let pruned = self.policy.prune(bytes.unwrap_or(&encoded), Some(&mut state.lock()), &options)?;
+            let pruned = self.policy.prune(bytes.unwrap_or(&encoded.json), Some(&mut state.lock()), &options)?;
             let output = match bytes {
                 _ if !pruned.is_changed() => None,
                 Some(_) => Some(pruned.to_vec()),
-                None => pruned.changes().map(String::into_bytes),
+                None => pruned.changes(encoded.parts).map(String::into_bytes),
             };
             Ok((output, Decisions(pruned.decisions().clone()), pruned.state_change()))
         };

@@ -21,6 +21,7 @@ from secateur import Policy, Pruner
 from secateur.langchain import SecateurMiddleware
 
 USAGE = ("input", "output", "cacheRead", "cacheWrite")
+RECORDED_STEPS = 500
 ROUNDS = 5
 ROUND_SECONDS = 0.15
 DEFAULT = Policy.load("default")
@@ -82,11 +83,20 @@ def to_reply(message: dict[str, Any]) -> AIMessage:
         else:
             blocks.append(block)
     fresh, out, read, written = (message.get("usage", {}).get(key, 0) for key in USAGE)
-    usage = {"input_tokens": fresh, "output_tokens": out, "cache_read_input_tokens": read, "cache_creation_input_tokens": written}
+    usage = {
+        "input_tokens": fresh,
+        "output_tokens": out,
+        "cache_read_input_tokens": read,
+        "cache_creation_input_tokens": written,
+    }
     return AIMessage(
         blocks[0]["text"] if [block["type"] for block in blocks] == ["text"] else blocks,
         tool_calls=calls,
-        response_metadata={"model_name": message.get("model"), "stop_reason": message.get("stopReason"), "usage": usage},
+        response_metadata={
+            "model_name": message.get("model"),
+            "stop_reason": message.get("stopReason"),
+            "usage": usage,
+        },
         usage_metadata={
             "input_tokens": fresh + read + written,
             "output_tokens": out,
@@ -112,16 +122,21 @@ def to_langchain(message: dict[str, Any]) -> AnyMessage:
 
 
 def compare_middleware(messages: list[AnyMessage], last_reply: int) -> None:
-    model, reply = FakeListChatModel(responses=[""]), ModelResponse([messages[last_reply]])
+    model = FakeListChatModel(responses=[""])
     edit = ClearToolUsesEdit(trigger=TRIGGER)
 
-    def call(middleware: Any, history: list[AnyMessage]) -> Any:
-        return middleware.wrap_model_call(ModelRequest(model=model, messages=history), lambda _: reply)
+    def call(middleware: Any, history: list[AnyMessage], reply: AnyMessage = messages[last_reply]) -> Any:
+        return middleware.wrap_model_call(ModelRequest(model=model, messages=history), lambda _: ModelResponse([reply]))
+
+    # The newest replies get the state that they would carry after a real run.
+    earlier, running = messages[:last_reply], SecateurMiddleware(LIKE_LANGCHAIN)
+    for index in [index for index, message in enumerate(earlier) if isinstance(message, AIMessage)][-RECORDED_STEPS:]:
+        earlier[index] = call(running, earlier[:index], earlier[index]).result[0]
 
     def after_earlier(restarted: bool) -> tuple[SecateurMiddleware, list[AnyMessage]]:
         middleware = SecateurMiddleware(LIKE_LANGCHAIN)
-        response = call(middleware, messages[:last_reply])
-        history = [*messages[:last_reply], *response.result, *messages[last_reply + 1 :]]
+        response = call(middleware, earlier)
+        history = [*earlier, *response.result, *messages[last_reply + 1 :]]
         return SecateurMiddleware(LIKE_LANGCHAIN) if restarted else middleware, history
 
     own = Case("ContextEditingMiddleware", lambda _: call(ContextEditingMiddleware(edits=[edit]), messages))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
 from ._native import Decisions, Engine, PolicyError, State
-from ._objects import plain, with_changes
+from ._objects import locate, plain, with_changes
 
 __all__ = ["Decisions", "Format", "Policy", "PolicyError", "Pruned", "Pruner", "Setting"]
 
@@ -93,7 +93,9 @@ class Pruner:
         if not isinstance(now, datetime | None):
             raise TypeError(f"`now` must be a datetime, not {type(now).__name__}")
         seconds = idle.total_seconds() if isinstance(idle, timedelta) else idle
-        given = _utf8(request) if isinstance(request, str) else request if isinstance(request, bytes) else plain(request)
+        given = (
+            _utf8(request) if isinstance(request, str) else request if isinstance(request, bytes) else plain(request)
+        )
         output, decisions, state_change = self._engine.prune(
             given,
             self._state,
@@ -107,7 +109,10 @@ class Pruner:
         elif isinstance(request, str):
             pruned = output.decode()
         else:
-            pruned = with_changes(given, json.loads(output))
+            changes = json.loads(output)
+            if isinstance(given, dict):
+                locate(given, changes)
+            pruned = with_changes(given, changes)
         return Pruned(pruned, decisions, state_change)
 
     def save(self) -> str:

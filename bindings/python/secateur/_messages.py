@@ -5,9 +5,12 @@ this serves every provider.
 """
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, ChatMessage, SystemMessage, ToolMessage
+
+from ._objects import with_changes
 
 Json = dict[str, Any]
 
@@ -15,51 +18,47 @@ _THINKING_TYPES = ("thinking", "redacted_thinking", "reasoning", "reasoning_cont
 # Where gateways put Claude's signed thinking.
 _THINKING_KEYS = ("thinking_blocks", "reasoning_details")
 _IMAGE_TYPES = ("image", "image_url", "input_image")
-# The engine keeps members that it does not know, so they lead back to the originals.
-_PLACE = "#"
+# The attributes that `to_entry` does not read.
+UNREAD = frozenset(["artifact", "id", "name", "response_metadata", "type", "usage_metadata"])
 
 
-def to_request(messages: Sequence[AnyMessage]) -> list[Json]:
-    """One message of the request for each of LangChain's."""
-    request: list[Json] = []
-    for place, message in enumerate(messages):
-        role, content = "user", message.content
-        if isinstance(message, AIMessage):
-            role, content = "assistant", _reply(message)
-        elif isinstance(message, ToolMessage) and not _holds_results(content):
-            result = {
-                "type": "tool_result",
-                "tool_use_id": message.tool_call_id,
-                "is_error": message.status == "error",
-                "content": content if isinstance(content, str) else _blocks(content),
-            }
-            content = [result]
-        else:
-            role = "system" if isinstance(message, SystemMessage) else role
-            role = message.role if isinstance(message, ChatMessage) else role
-            content = content if isinstance(content, str) else _blocks(content)
-        request.append({"role": role, "content": content, _PLACE: place})
-    return request
+def to_entry(message: AnyMessage) -> Json:
+    """The request's message for one of LangChain's."""
+    if isinstance(message, AIMessage):
+        return {"role": "assistant", "content": _reply(message)}
+    content = message.content if isinstance(message.content, str) else [_block(block) for block in message.content]
+    if isinstance(message, ToolMessage) and not _holds_results(content):
+        result = {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": content}
+        return {"role": "user", "content": [{**result, "is_error": True} if message.status == "error" else result]}
+    role = (
+        message.role if isinstance(message, ChatMessage) else "system" if isinstance(message, SystemMessage) else "user"
+    )
+    return {"role": role, "content": content}
 
 
-def from_request(messages: Sequence[AnyMessage], request: list[Json], pruned: list[Json]) -> list[AnyMessage]:
-    """The messages as `pruned` has them. Only those that changed are copied."""
-    edited: list[AnyMessage] = []
-    for entry in pruned:
-        message, before = messages[entry[_PLACE]], request[entry[_PLACE]]
-        if entry is before:
-            edited.append(message)
+def edited(messages: Sequence[AnyMessage], changes: list[list[Any]]) -> list[AnyMessage]:
+    """Applies the changes to the messages' entries. Only the messages that change are copied."""
+    result = list(messages)
+    for index, group in groupby(changes, lambda change: change[0][0]):
+        message, own = messages[index], list(group)
+        if len(own[0][0]) == 1:
+            del result[index]
         elif isinstance(message, AIMessage):
-            edited.append(_without_thinking(message))
+            result[index] = _without_thinking(message)
         else:
-            old, new = before["content"], entry["content"]
-            if isinstance(message, ToolMessage) and not _holds_results(message.content):
-                old, new = old[0]["content"], new[0]["content"]
-            if not isinstance(new, str):
-                originals = dict(zip(map(id, old), message.content, strict=True))
-                new = [originals.get(id(block), block) for block in new]
-            edited.append(message.model_copy(update={"content": new}))
-    return edited
+            content = own[0][1] if isinstance(message.content, str) else _edited_blocks(message, own)
+            result[index] = message.model_copy(update={"content": content})
+    return result
+
+
+def _edited_blocks(message: AnyMessage, changes: list[list[Any]]) -> list[Any]:
+    """Blocks that no change touches keep the form that they had."""
+    before = to_entry(message)
+    after = with_changes({changes[0][0][0]: before}, changes).popitem()[1]
+    if isinstance(message, ToolMessage) and not _holds_results(message.content):
+        before, after = before["content"][0], after["content"][0]
+    originals = dict(zip(map(id, before["content"]), message.content, strict=True))
+    return [originals.get(id(block), block) for block in after["content"]]
 
 
 def _holds_results(content: str | list[Any]) -> bool:
@@ -69,10 +68,6 @@ def _holds_results(content: str | list[Any]) -> bool:
 
 def _type(block: Any) -> Any:
     return block.get("type") if isinstance(block, dict) else None
-
-
-def _blocks(content: list[Any]) -> list[Any]:
-    return [_block(block) for block in content]
 
 
 def _block(block: Any) -> Any:

@@ -1,6 +1,7 @@
+from collections.abc import Callable
 from typing import Any, final
 
-__all__ = ["Decisions", "Engine", "PolicyError", "State"]
+__all__ = ["Decisions", "Engine", "History", "PolicyError", "State"]
 
 class PolicyError(ValueError): ...
 
@@ -18,6 +19,11 @@ class Decisions:
 class State:
     def merge(self, json: bytes) -> None: ...
     def to_json(self) -> str: ...
+
+@final
+class History:
+    def __new__(cls, convert: Callable[[Any], object], ignored: frozenset[str]) -> History: ...
+    def update(self, messages: list[Any], envelope: dict[str, Any]) -> None: ...
 
 @final
 class Engine:

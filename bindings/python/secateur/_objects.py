@@ -29,11 +29,9 @@ def plain(value: Any) -> Any:
 
 def with_changes(root: Any, changes: list[list[Any]]) -> Any:
     """Applies changes to a shallow copy of a request, and copies whatever else they lead through."""
-    places = _places(root)
     copies: set[int] = set()
     for change in changes:
         path = change[0]
-        path[:1] = places[path[0]] if places else path[:1]
         last = path.pop()
         parent = root
         for step in path:
@@ -49,9 +47,10 @@ def with_changes(root: Any, changes: list[list[Any]]) -> Any:
     return root
 
 
-def _places(root: Any) -> list[tuple[Any, ...]]:
-    """The path of each part of a body, as `encode.rs` counts them. A list's parts are its elements."""
+def locate(body: dict[str, Any], changes: list[list[Any]]) -> None:
+    """Makes paths that start with a part of a body, as `encode.rs` counts them, start from the body itself."""
     places: list[tuple[Any, ...]] = []
-    for key, value in root.items() if isinstance(root, dict) else ():
+    for key, value in body.items():
         places += product([key], range(len(value))) if type(value) is list else [(key,)]
-    return places
+    for change in changes:
+        change[0][:1] = places[change[0][0]]

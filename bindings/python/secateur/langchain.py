@@ -1,31 +1,34 @@
 """An agent middleware for LangChain, in place of `ContextEditingMiddleware`. Install `secateur[langchain]`."""
 
+import json
 import logging
 import os
 import threading
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, AnyMessage
 
-from . import Decisions, Policy, Pruner
-from ._messages import Json, from_request, to_request
+from . import Decisions, Policy
+from ._messages import UNREAD, Json, edited, to_entry
+from ._native import History, State
 
 __all__ = ["SecateurMiddleware"]
 
 _KEY = "secateur"
-_CONVERSATIONS_KEPT = 64
+_CONVERSATIONS_KEPT = 32
 _logger = logging.getLogger("secateur")
 
 
 @dataclass
 class _Conversation:
-    """A pruner, and the state changes that it stands for."""
+    """A state, the changes that it stands for, and the last request's messages as JSON."""
 
-    pruner: Pruner
     changes: list[str]
+    state: State = field(default_factory=State)
+    history: History = field(default_factory=lambda: History(to_entry, UNREAD))
 
 
 class SecateurMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -49,7 +52,7 @@ class SecateurMiddleware(AgentMiddleware[Any, Any, Any]):
         self._model = model
         self._window = window
         self._on_decisions = on_decisions
-        # By their newest change. This only saves reading the state again.
+        # By their newest change. This only saves reading the state and converting the messages again.
         self._recent: dict[str, _Conversation] = {}
         self._lock = threading.Lock()
 
@@ -68,26 +71,23 @@ class SecateurMiddleware(AgentMiddleware[Any, Any, Any]):
     def _prune(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], str]:
         # Another middleware may have left some replies out of the request.
         conversation = self._recall(request.state.get("messages") or request.messages)
-        body = {**_envelope(request), "messages": to_request(request.messages)}
+        conversation.history.update(list(request.messages), _envelope(request))
         profile = getattr(request.model, "profile", None) or {}
-        pruned = conversation.pruner.prune(
-            body,
-            format="anthropic",
-            model=self._model or _model_id(request.model),
-            window=self._window or profile.get("max_input_tokens") or None,
+        model, window = self._model or _model_id(request.model), self._window or profile.get("max_input_tokens") or None
+        changes, decisions, state_change = self._policy._engine.prune(
+            conversation.history, conversation.state, ("anthropic", model, window, None, None)
         )
-        conversation.changes.append(pruned.state_change)
+        conversation.changes.append(state_change)
         with self._lock:
-            self._recent[pruned.state_change] = conversation
+            self._recent[state_change] = conversation
             if len(self._recent) > _CONVERSATIONS_KEPT:
                 del self._recent[next(iter(self._recent))]
-        _logger.debug("%s", pruned.decisions)
+        _logger.debug("%s", decisions)
         if self._on_decisions:
-            self._on_decisions(pruned.decisions)
-        if pruned.request is not body:
-            messages = from_request(request.messages, body["messages"], pruned.request["messages"])
-            request = request.override(messages=messages)
-        return request, pruned.state_change
+            self._on_decisions(decisions)
+        if changes:
+            request = request.override(messages=edited(request.messages, json.loads(changes)))
+        return request, state_change
 
     def _recall(self, messages: Sequence[AnyMessage]) -> _Conversation:
         changes = [message.response_metadata[_KEY] for message in messages if _KEY in message.response_metadata]
@@ -95,14 +95,14 @@ class SecateurMiddleware(AgentMiddleware[Any, Any, Any]):
             recent = self._recent.pop(changes[-1], None) if changes else None
         if recent and recent.changes == changes:
             return recent
-        pruner = Pruner(self._policy)
+        conversation = _Conversation(changes)
         for change in changes:
             try:
-                pruner.load(change)
+                conversation.state.merge(change.encode())
             except ValueError as error:
                 # Usual after a summary: the replies that it spared build on ones that are gone.
                 _logger.info("a reply's state is not used: %s", error)
-        return _Conversation(pruner, changes)
+        return conversation
 
 
 def _with_change(response: ModelResponse[Any], change: str) -> ModelResponse[Any]:
@@ -140,6 +140,7 @@ def _reported_marker(messages: Sequence[AnyMessage]) -> Json | None:
             details = message.usage_metadata.get("input_token_details") or {}
             if details.get("ephemeral_1h_input_tokens"):
                 return {"ttl": "1h"}
-            if details.get("ephemeral_5m_input_tokens"):
+            # Other providers report neither.
+            if details.get("ephemeral_5m_input_tokens", True):
                 break
     return None

@@ -37,14 +37,19 @@ impl Encoded {
         }
     }
 
-    fn part(&mut self, value: &Bound<'_, PyAny>) -> PyResult<()> {
+    pub fn part(&mut self, value: &Bound<'_, PyAny>) -> PyResult<()> {
         let start = self.json.len();
         self.value(value, 0)?;
         self.parts.push(start..self.json.len());
         Ok(())
     }
 
-    fn value(&mut self, value: &Bound<'_, PyAny>, depth: usize) -> PyResult<()> {
+    pub fn copied_part(&mut self, json: &[u8]) {
+        self.parts.push(self.json.len()..self.json.len() + json.len());
+        self.json.extend_from_slice(json);
+    }
+
+    pub fn value(&mut self, value: &Bound<'_, PyAny>, depth: usize) -> PyResult<()> {
         if depth > DEPTH || self.json.len() > BYTES {
             return Err(refuse("the request contains itself, or is past the limit on nesting or size"));
         }
@@ -71,10 +76,10 @@ impl Encoded {
         Ok(())
     }
 
-    fn list(
+    pub fn list(
         &mut self,
         elements: &Bound<'_, PyList>,
-        write: impl Fn(&mut Self, &Bound<'_, PyAny>) -> PyResult<()>,
+        mut write: impl FnMut(&mut Self, &Bound<'_, PyAny>) -> PyResult<()>,
     ) -> PyResult<()> {
         self.json.push(b'[');
         for element in elements {

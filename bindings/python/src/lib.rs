@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod encode;
+mod history;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -13,6 +14,7 @@ use pyo3::types::{PyBytes, PyString};
 use secateur::{Error, Models, Options, PolicyBuilder};
 
 use encode::Encoded;
+use history::History;
 
 pyo3::create_exception!(secateur, PolicyError, PyValueError, "A policy, or a setting for one, is at fault.");
 
@@ -71,13 +73,15 @@ impl Engine {
         let py = request.py();
         let options = circumstances.options(&self.models)?;
         let bytes = request.cast::<PyBytes>().ok().map(|bytes| bytes.as_bytes());
-        let encoded = if bytes.is_none() { Encoded::new(request)? } else { Encoded::default() };
+        let history = request.cast::<History>().ok().map(Bound::try_borrow).transpose()?;
+        let fresh = if bytes.is_none() && history.is_none() { Encoded::new(request)? } else { Encoded::default() };
+        let encoded = history.as_ref().map_or(&fresh, |history| &history.encoded);
         let prune = || {
             let pruned = self.policy.prune(bytes.unwrap_or(&encoded.json), Some(&mut state.lock()), &options)?;
             let output = match bytes {
                 _ if !pruned.is_changed() => None,
                 Some(_) => Some(pruned.to_vec()),
-                None => pruned.changes(encoded.parts).map(String::into_bytes),
+                None => pruned.changes(encoded.parts.iter().cloned()).map(String::into_bytes),
             };
             Ok((output, Decisions(pruned.decisions().clone()), pruned.state_change()))
         };
@@ -182,5 +186,5 @@ impl Decisions {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Decisions, Engine, PolicyError, State};
+    use super::{Decisions, Engine, History, PolicyError, State};
 }

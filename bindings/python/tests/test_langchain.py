@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import threading
+from collections import OrderedDict
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -190,6 +191,31 @@ def test_a_changed_message_and_a_fork_get_no_stale_edit():
     assert step(middleware, [*messages, AIMessage("Another."), more])[0][2].content == "some long output"
     messages[2].content = "corrected"
     assert step(middleware, [*messages, reply, more])[0][2].content == "corrected"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda messages: messages[1].tool_calls[0]["args"].update(flag=True),
+        lambda messages: messages[1].tool_calls[0]["args"]["list"].append(2),
+        lambda messages: messages[1].tool_calls[0]["args"]["opaque"].update(key=2),
+        lambda messages: messages[2].content[0].update(text="corrected"),
+        lambda messages: setattr(messages[2], "status", "error"),
+        lambda messages: messages.insert(0, HumanMessage("Hello.")),
+    ],
+)
+@pytest.mark.parametrize("opaque", [dict, OrderedDict])
+def test_a_change_in_place_is_seen_as_a_new_middleware_sees_it(change, opaque):
+    policy = Policy.compile('rule show { select results | where sent replace with "{args} {error} {turn} {text}" }')
+    messages = one_read([{"type": "text", "text": "output"}])
+    messages[1].tool_calls[0]["args"].update(flag=1, list=[1], opaque=opaque(key=1))
+    middleware = SecateurMiddleware(policy)
+    messages += [step(middleware, messages)[1], HumanMessage("More.")]
+    before = step(SecateurMiddleware(policy), messages)[0][-3].text
+    change(messages)
+    sent, _ = step(middleware, messages)
+    assert sent == step(SecateurMiddleware(policy), messages)[0]
+    assert sent[-3].text != before
 
 
 def test_a_history_whose_start_was_summarised_is_pruned_afresh():

@@ -1,0 +1,222 @@
+//! The cache model and the measures, against sums worked out by hand.
+
+use std::time::{Duration, SystemTime};
+
+use secateur::{Options, Policy, State};
+use serde_json::{Value, json};
+
+use crate::workspace::{CLEAR, Session, Workspace};
+
+/// $3 a million; a read costs 0.1 of that, and a write 1.25.
+const SONNET: &str = "claude-sonnet-4-5";
+/// $5 a million, any prefix is cached, and a write costs no more.
+const GPT: &str = "gpt-5.5";
+
+fn priced(log: impl ToString, policy: &str, options: &str) -> Value {
+    let workspace = Workspace::new();
+    workspace.write("log.jsonl", log).write("policy.prune", policy);
+    workspace.run(format!("simulate log.jsonl -p policy.prune --json {options}").trim()).json()["policies"][0]["sessions"][0].take()
+}
+
+#[track_caller]
+fn assert_dollars(found: &Value, expected: f64) {
+    assert!((found.as_f64().unwrap() - expected).abs() < 1e-9, "{found} is not {expected}");
+}
+
+fn sonnet(read: f64, written: f64) -> f64 {
+    (0.1 * read + 1.25 * written) * 3e-6
+}
+
+#[test]
+fn a_warm_cache_reads_what_the_last_request_wrote() {
+    let session = priced(Session::new(SONNET).steps(3), "", "");
+    assert_dollars(&session["baseline_cost"], sonnet(10_000.0 + 12_000.0, 14_000.0));
+    assert_dollars(&session["recorded_cost"], 36_000.0 * 3e-6);
+    assert_eq!((&session["peak_prompt_tokens"], &session["net_saving"]), (&json!(14_000), &json!(0.0)));
+}
+
+#[test]
+fn a_hit_refreshes_the_cache_and_a_pause_of_its_lifetime_ends_it() {
+    let log = |pause| Session::new(SONNET).step().pause(pause).step().pause(pause).step();
+    assert_dollars(&priced(log(289), "", "")["cost"], sonnet(22_000.0, 14_000.0));
+    assert_dollars(&priced(log(290), "", "")["cost"], sonnet(0.0, 36_000.0));
+}
+
+#[test]
+fn a_log_that_writes_for_an_hour_pays_double_and_stays_warm() {
+    let log = Session::new(SONNET)
+        .step()
+        .pause(3000)
+        .step()
+        .to_string()
+        .replace("\"cacheWrite\":0", "\"cacheWrite\":0,\"cacheWrite1h\":1");
+    assert_dollars(&priced(log, "", "")["cost"], (0.1 * 10_000.0 + 2.0 * 12_000.0) * 3e-6);
+}
+
+#[test]
+fn another_model_starts_with_an_empty_cache() {
+    let session = priced(Session::new(SONNET).step().switch_to("claude-sonnet-4-6").step(), "", "");
+    assert_dollars(&session["cost"], sonnet(0.0, 22_000.0));
+}
+
+#[test]
+fn a_prompt_past_the_price_step_costs_more() {
+    let workspace = Workspace::new();
+    workspace.write("log.jsonl", Session::new("house").steps(2));
+    workspace.write("models.json5", "{models: {house: {input: 1, read: 0.5, step_above: 11000, step_factor: 3}}}");
+    let report = workspace.run("simulate log.jsonl --models models.json5 --json").json();
+    assert_dollars(&report["baseline"]["cost"], (10_000.0 + 3.0 * (5_000.0 + 2_000.0)) * 1e-6);
+}
+
+#[test]
+fn an_edit_beyond_the_look_back_loses_the_unchanged_messages_before_it_too() {
+    // Clears the fourth result on the last request, when it is `age` steps old.
+    let read_last = |model: &str, age: usize| {
+        let policy =
+            format!("rule one {{ select results | except first 3 | where age == {age} replace with \"gone\" }}");
+        let [with, before] = [age + 5, age + 4]
+            .map(|steps| priced(Session::new(model).steps(steps), &policy, "")["cache_read_tokens"].as_u64().unwrap());
+        with - before
+    };
+    assert_eq!(read_last(SONNET, 3), 16_000);
+    assert_eq!(read_last(SONNET, 12), 9_999, "only the system prompt is left");
+    assert_eq!(read_last(GPT, 12), 16_000);
+}
+
+#[test]
+fn a_miss_is_charged_a_request_and_the_result_again() {
+    let log = |used| Session::new(SONNET).call("read", "", "id: order_81734").step().call("open", used, "");
+    let policy = "rule first { select results | where age == 1 replace with \"gone\" }";
+    let (harmless, missed) = (priced(log("other_12345"), policy, ""), priced(log("order_81734"), policy, ""));
+    assert_eq!((&harmless["misses"], &harmless["net_cost"]), (&json!(0), &harmless["cost"]));
+    assert_eq!(missed["misses"], 1);
+    let prompt = 14_000.0 - (7992.0 - 4.0) / 4.0;
+    assert_dollars(&missed["cost"], sonnet(10_000.0 + 10_000.0, 12_000.0 + (prompt - 10_000.0)));
+    assert_dollars(&missed["net_cost"], missed["cost"].as_f64().unwrap() + sonnet(prompt, 7992.0 / 4.0));
+}
+
+#[test]
+fn only_what_stood_nowhere_else_can_be_missed() {
+    let misses = |log: Session, policy: &str| priced(log, policy, "")["misses"].as_u64().unwrap();
+    let line = "let the rest of this line be long enough to count";
+    let reads = |output: &str| Session::new(SONNET).call("read", "", output).step();
+    assert_eq!(misses(reads(&format!("   12→  {line}")).call("edit", line, ""), CLEAR), 1);
+    assert_eq!(misses(reads(&line[..39]).call("edit", &line[..39], ""), CLEAR), 0);
+    assert_eq!(misses(reads("ordinarily").call("edit", "ordinarily", ""), CLEAR), 0);
+    assert_eq!(misses(reads("parseHeader").call("edit", "parseHeader", "").call("edit", "parseHeader", ""), CLEAR), 1);
+    assert_eq!(
+        misses(reads("parseHeader").call("edit", "parseHeader", ""), &CLEAR.replace("gone", "- {names(100)}")),
+        0
+    );
+    assert_eq!(misses(reads("parseHeader").call("read", "", "parseHeader").call("edit", "parseHeader", ""), CLEAR), 0);
+    let named_before = Session::new(SONNET).call("grep", "parseHeader", "parseHeader").step();
+    assert_eq!(misses(named_before.call("edit", "parseHeader", ""), CLEAR), 0);
+}
+
+#[test]
+fn heartbeats_are_paid_for_and_keep_a_cache_warm_only_within_its_lifetime() {
+    let log = || Session::new(SONNET).steps(2).pause(590).step();
+    let when_cold = "when cold { rule clear { select results | where sent replace with \"gone\" } }";
+    assert_eq!(priced(log(), when_cold, "")["rounds"], 1);
+    let kept_warm = priced(log(), when_cold, "--heartbeat 4m");
+    assert_eq!(kept_warm["rounds"], 0);
+    assert_dollars(&kept_warm["cost"], sonnet(10_000.0 + 3.0 * 12_000.0, 14_000.0));
+    assert_dollars(
+        &priced(log(), "", "--heartbeat 6m")["cost"],
+        sonnet(10_000.0 + 12_000.0, 12_000.0 + 12_000.0 + 2_000.0),
+    );
+}
+
+#[test]
+fn another_model_brings_its_prices_its_tokenizer_and_its_signed_thinking() {
+    let thinking = r#""content":[{"type":"thinking","thinking":"","thinkingSignature":"seal"},{"arguments""#;
+    let log = Session::new(SONNET).steps(3).to_string().replace(r#""content":[{"arguments""#, thinking);
+    assert_eq!(priced(&log, CLEAR, "")["rounds"], 1);
+    let bound = priced(&log, CLEAR, "--model claude-opus-5-6");
+    assert_eq!(bound["rounds"], 0);
+    assert_dollars(&bound["cost"], (0.05 * 22_000.0 + 1.25 * 14_000.0) * 4e-6 * 3.3 / 2.6);
+}
+
+#[test]
+fn what_a_log_lacks_is_said_by_name() {
+    let workspace = Workspace::new();
+    workspace.write("logs/unpriced.jsonl", Session::new("house-model").steps(2));
+    workspace.write(
+        "logs/bare.jsonl",
+        Session::new(SONNET).steps(2).to_string().replace("timestamp", "x").replace("usage", "y"),
+    );
+    let ran = workspace.run("simulate logs --json");
+    for note in ["unpriced.jsonl: no price for house-model", "bare.jsonl: no timestamp", "bare.jsonl: no usage"] {
+        assert!(ran.error.contains(note), "{}", ran.error);
+    }
+    let sessions = &ran.json()["policies"][0]["sessions"];
+    assert!(sessions[0]["cost"].as_f64().unwrap() > 0.0 && sessions[0]["recorded_cost"].is_null());
+    assert!(sessions[1]["cost"].is_null() && sessions[1]["net_saving"].is_null());
+    assert!(workspace.run("simulate logs/unpriced.jsonl").out.contains("no price"));
+}
+
+#[test]
+fn no_credit_goes_to_clearing_what_the_harness_already_had() {
+    // The last request reports 11,000 tokens where the log's messages make 18,000.
+    let log = Session::new(SONNET).steps(5).to_string().replace("\"input\":18000", "\"input\":11000");
+    let policy = "when count(results) == 4 { rule clear { select results replace with \"gone\" } }";
+    let [all, first_four] = [log, Session::new(SONNET).steps(4).to_string()].map(|log| {
+        let session = priced(log, policy, "");
+        session["cache_read_tokens"].as_u64().unwrap() + session["cache_write_tokens"].as_u64().unwrap()
+    });
+    assert!((10_000..10_100).contains(&(all - first_four)), "{all} {first_four}");
+}
+
+#[test]
+fn the_trace_holds_the_edits_that_live_requests_get() {
+    let session = Session::new(GPT).steps(6).pause(4000).steps(60);
+    let workspace = Workspace::new();
+    workspace.write("log.jsonl", &session).run("simulate log.jsonl -p thrifty --trace trace");
+    let traced: Vec<Value> = workspace.read("trace").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(traced.len() > 2, "one cold round and some warm ones");
+
+    let (policy, mut state) = (Policy::load("thrifty").unwrap(), State::default());
+    for (index, (history, time)) in session.requests().enumerate() {
+        let options = Options {
+            now: Some(SystemTime::UNIX_EPOCH + Duration::from_millis(time)),
+            model: Some(GPT.into()),
+            ..Options::default()
+        };
+        let body = history.to_string();
+        let pruned = policy.prune(body.as_bytes(), Some(&mut state), &options).unwrap();
+        let sent: Vec<Value> = serde_json::from_slice(&pruned.to_vec()).unwrap();
+        let line = traced.iter().find(|line| line["request"] == index + 1);
+        let edits = line.map(|line| line["edits"].as_array().unwrap().clone()).unwrap_or_default();
+        assert_eq!(edits.len(), pruned.decisions().new_edits(), "request {}", index + 1);
+        for edit in edits {
+            let result = sent.iter().find(|message| message["toolCallId"] == edit["call_id"]).unwrap();
+            assert_eq!(result["content"][0]["text"], edit["text"]);
+        }
+    }
+}
+
+#[test]
+fn the_page_shows_a_logs_text_as_text_and_needs_nothing_else() {
+    let attack = "<script>alert('a line that is long enough to be missed')</script>";
+    let workspace = Workspace::new();
+    workspace
+        .write("<b>.jsonl", Session::new(SONNET).call("<img>", "", attack).step().call("edit", attack, ""))
+        .write("clear.prune", CLEAR);
+    assert_eq!(workspace.run("simulate <b>.jsonl -p clear.prune --html page.html").status, 0);
+    let page = workspace.read("page.html");
+    assert!(page.contains("long enough to be missed") && page.contains("<polyline"));
+    for absent in ["<script", "<img", "<b>.jsonl", "src=", "href=", "NaN"] {
+        assert!(!page.contains(absent), "{absent}");
+    }
+}
+
+#[test]
+fn a_setting_goes_to_the_policies_that_have_it_and_no_output_replaces_a_log() {
+    let workspace = Workspace::new();
+    workspace.write("log.jsonl", Session::new(SONNET).steps(3)).write("clear.prune", CLEAR);
+    assert_eq!(workspace.run("simulate log.jsonl -p default -p clear.prune --set ttl=1h").status, 0);
+    assert_eq!(workspace.run("simulate log.jsonl -p default -p clear.prune --set tll=1h").status, 2);
+    let before = workspace.read("log.jsonl");
+    assert_eq!(workspace.run("simulate . --trace log.jsonl").status, 2);
+    assert_eq!(workspace.read("log.jsonl"), before);
+}

@@ -105,6 +105,12 @@ impl Checker<'_> {
         if place.source.origin != Origin::BuiltIn
             && let Err(error) = pattern.regex()
         {
+            if matches!(error, regex::Error::CompiledTooBig(_)) {
+                let message =
+                    format!("this regex compiles to more than the limit of {} MiB", limits::REGEX_BYTES >> 20);
+                let help = r"repeat less, or use `[a-z0-9_]` for `\w`, which stands for every script's letters";
+                return self.fail(Code::OverLimit, place, message, help);
+            }
             let error = error.to_string();
             let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
             let help = "put a backslash before a special character, or use `contains`; there is no look-around and no back-reference";

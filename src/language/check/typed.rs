@@ -170,7 +170,13 @@ impl Checker<'_> {
             }
             (found, ..) => {
                 let message = format!("expected a {wanted}, but `{}` is a {found}", typed.place.excerpt());
-                self.fail(Code::TypeMismatch, &typed.place, message, format!("write {}", wanted.example()))
+                let help = match (found, wanted) {
+                    (Type::List, Type::Text) => "a list goes after `like` or `contains`".to_owned(),
+                    (Type::Regex, Type::Text) => "a regex goes after `matches`, or in `grep`".to_owned(),
+                    (Type::Argument, Type::Duration) => "an argument has no unit; compare it with a number".to_owned(),
+                    _ => format!("write {}", wanted.example()),
+                };
+                self.fail(Code::TypeMismatch, &typed.place, message, help)
             }
         }
     }

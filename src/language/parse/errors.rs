@@ -12,17 +12,20 @@ use crate::limits;
 type Error = pest::error::Error<Rule>;
 
 const STATEMENTS: [&str; 7] = ["extends", "param", "let", "set", "protect", "when", "rule"];
+const STAGES: [&str; 4] = ["where", "except", "followed", "preceded"];
 const WORDS: [&str; 17] = [
     "select", "replace", "until", "only", "with", "despite", "where", "except", "followed", "preceded", "first",
     "last", "like", "matches", "contains", "and", "images",
 ];
 
 /// Habits from other languages, by what the offending text starts with.
-const SLIPS: [(&str, &str); 9] = [
+const SLIPS: [(&str, &str); 11] = [
     ("&&", "write `and`"),
     ("||", "write `or`"),
     ("!", "write `not`"),
     ("=", "write `==` to compare"),
+    ("<", "comparisons do not chain; join two with `and`"),
+    (">", "comparisons do not chain; join two with `and`"),
     ("//", "a comment starts with `#`"),
     ("/", "there is no division; multiply by a share, as in `50% * length`"),
     ("'", "text goes in double quotes"),
@@ -73,18 +76,46 @@ pub(super) fn report(error: &Error, source: &Arc<Source>, base: usize, diagnosti
     } else {
         format!("write {expected} here")
     };
-    let slip = SLIPS.iter().find(|(opening, _)| rest.starts_with(opening));
-    let help = slip.map_or_else(|| suggest(word, known, fallback), |(_, help)| (*help).to_owned());
-    diagnostics.report(Code::Syntax, &place, format!("expected {expected}, found {found}"), help);
+    let follows_value = !positives.iter().any(|expected| is_value(*expected));
+    match SLIPS.iter().find(|(opening, _)| rest.starts_with(opening)) {
+        Some((slip, help)) if follows_value || !matches!(*slip, "<" | ">") => {
+            let place = Place::new(source, start, start + slip.len());
+            diagnostics.report(Code::Syntax, &place, format!("unexpected `{slip}`"), *help);
+        }
+        _ => {
+            let help = advice(word, positives, &place).unwrap_or_else(|| suggest(word, known, fallback));
+            diagnostics.report(Code::Syntax, &place, format!("expected {expected}, found {found}"), help);
+        }
+    }
+}
+
+/// What was probably meant, where the list of what may come next does not show it.
+fn advice(word: &str, expected: &[Rule], place: &Place) -> Option<String> {
+    let word = word.to_lowercase();
+    let wants_name = expected.iter().filter_map(|expected| describe(*expected)).eq(["a name"]);
+    if STAGES.contains(&word.as_str()) && !wants_name {
+        Some(format!("a stage starts with a bar: write `| {word}`"))
+    } else if wants_name && word.starts_with(char::is_alphabetic) && word.is_ascii() {
+        Some(format!("`{word}` is a keyword; choose another name"))
+    } else if expected.contains(&Rule::WITH) {
+        Some("write `replace with TEXT`, `replace images with TEXT` or `replace /regex/ with TEXT`".to_owned())
+    } else if expected.contains(&Rule::close_brace) && place.text() == "\"" {
+        Some("in text, `{` starts a value; write `{{` for a brace".to_owned())
+    } else {
+        None
+    }
+}
+
+fn is_value(expected: Rule) -> bool {
+    use Rule::{comparison, expression, lone_expression, negation, operand, sum};
+    matches!(expected, lone_expression | expression | negation | operand | comparison | sum)
 }
 
 /// Operators could always follow, so naming them would only bury what is missing.
 fn describe(expected: Rule) -> Option<String> {
     let words = match expected {
         Rule::next_statement | Rule::statement | Rule::statement_start => "a statement",
-        Rule::lone_expression | Rule::expression | Rule::negation | Rule::operand | Rule::comparison | Rule::sum => {
-            "a value"
-        }
+        _ if is_value(expected) => "a value",
         Rule::name | Rule::field => "a name",
         Rule::text => "text in quotes",
         Rule::regex_source => "a pattern",

@@ -19,5 +19,5 @@ pub(crate) const POLICY_DEPTH: usize = 64;
 pub(crate) const EXPRESSION_PARTS: usize = 20_000;
 /// Bytes of one compiled regex.
 pub(crate) const REGEX_BYTES: usize = 10 << 20;
-/// Bytes that one edit may add to an item.
+/// Bytes that one edit may add to an item, and characters that all of its edits may.
 pub(crate) const EDIT_GROWTH_BYTES: usize = 16 << 20;

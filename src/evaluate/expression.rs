@@ -27,6 +27,8 @@ pub(super) struct Scope<'s> {
     /// The rule's edits so far, which are not in the view yet.
     pub pending: Cell<Pending>,
     pub ledger: OnceCell<Ledger>,
+    /// A template has no value because it grew past the limit.
+    pub overflowed: Cell<bool>,
     aggregates: RefCell<HashMap<usize, f64>>,
     lookups: RefCell<Vec<Lookup>>,
 }
@@ -73,6 +75,7 @@ impl<'s> Scope<'s> {
             selected: OnceCell::new(),
             pending: Cell::default(),
             ledger: OnceCell::new(),
+            overflowed: Cell::default(),
             aggregates: RefCell::default(),
             lookups: RefCell::default(),
         }
@@ -197,6 +200,7 @@ impl<'s> Scope<'s> {
         let texts = parts.iter().scan(0, |length, part| {
             let text = self.text(part, subject);
             *length += text.as_ref().map_or(0, |text| text.len());
+            self.overflowed.update(|before| before || *length > longest);
             Some(text.filter(|_| *length <= longest))
         });
         Some(texts.collect::<Option<Vec<_>>>()?.concat())

@@ -40,7 +40,11 @@ impl Scope<'_> {
         for action in actions {
             let subject = Subject { item, draft: draft.as_deref() };
             let content = self.content(subject);
-            let replacement = || self.text(&action.text, Some(subject)).ok_or(UNKNOWN);
+            let replacement = || {
+                self.overflowed.set(false);
+                self.text(&action.text, Some(subject))
+                    .ok_or_else(|| if self.overflowed.get() { TOO_LONG } else { UNKNOWN })
+            };
             let changes = match &action.target {
                 Target::Whole => whole(content, &replacement()?)?,
                 Target::Images if content.images() == 0 => continue,
@@ -50,6 +54,11 @@ impl Scope<'_> {
             for (index, slot) in changes {
                 let unedited = || vec![Slot::Kept; current.message.blocks.len()];
                 draft.get_or_insert_with(|| current.slots.map_or_else(unedited, <[Slot]>::to_vec))[index] = slot;
+            }
+            // Held against the original, or else each rule could double what the last one left.
+            let longest = || Content::original(current.message).length() + limits::EDIT_GROWTH_BYTES;
+            if draft.as_deref().is_some_and(|slots| Content { slots: Some(slots), ..current }.length() > longest()) {
+                return Err(TOO_LONG);
             }
         }
         match draft {
@@ -82,6 +91,9 @@ fn whole(content: Content<'_>, text: &str) -> Changes {
 }
 
 fn images(content: Content<'_>, text: &str) -> Changes {
+    if text.len().saturating_mul(content.images()) > limits::EDIT_GROWTH_BYTES {
+        return Err(TOO_LONG);
+    }
     let slot = text_slot(text)?;
     Ok(content
         .pieces()
@@ -96,7 +108,7 @@ fn matches<T: AsRef<str>>(
     pattern: &Pattern,
     replacement: impl Fn() -> Result<T, &'static str>,
 ) -> Changes {
-    let mut changes = Vec::new();
+    let (mut changes, mut added) = (Vec::new(), 0usize);
     for (index, piece) in content.pieces().enumerate() {
         let Piece::Text(text) = piece else { continue };
         let Some(regex) = pattern.may_match(text).then(|| pattern.regex().ok()).flatten() else { continue };
@@ -109,7 +121,8 @@ fn matches<T: AsRef<str>>(
         for found in found {
             replaced.extend([&text[done..found.start()], replacement.as_ref()]);
             done = found.end();
-            if replaced.len() > text.len() + limits::EDIT_GROWTH_BYTES {
+            added += replacement.as_ref().len().saturating_sub(found.len());
+            if added > limits::EDIT_GROWTH_BYTES {
                 return Err(TOO_LONG);
             }
         }

@@ -26,11 +26,25 @@ pub(crate) fn abbreviated(number: f64) -> String {
     format!("{}{suffix}", if scaled < 100.0 && divisor > 1.0 { (scaled * 10.0).round() / 10.0 } else { scaled.round() })
 }
 
+fn steers(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The same JSON, with escapes also for the control characters that JSON itself lets stand.
+pub(crate) fn printable_json(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for character in json.chars() {
+        if character != '\n' && steers(character) {
+            safe += &format!("\\u{:04x}", u32::from(character))
+        } else {
+            safe.push(character)
+        }
+    }
+    safe
+}
+
 /// Text from a conversation or a file, with everything that could steer a terminal written out.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    let steers = |character: char| {
-        character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
     if !text.contains(steers) {
         return text.into();
     }

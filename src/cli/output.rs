@@ -9,7 +9,7 @@ use clap::builder::styling::{AnsiColor, Style};
 use comfy_table::{CellAlignment, Table};
 
 use crate::Error;
-use crate::text::printable;
+use crate::text::{printable, printable_json};
 
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default();
@@ -105,7 +105,7 @@ pub(crate) fn print_lines(lines: &[String]) -> Result<(), Failure> {
 
 pub(crate) fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
     let json = serde_json::to_string_pretty(value).map_err(|error| Error::input(error.to_string()))?;
-    written(writeln!(io::stdout(), "{json}"))
+    written(writeln!(io::stdout(), "{}", printable_json(&json)))
 }
 
 /// Prints a line to standard error. If that fails, there is nowhere left to say so.

@@ -188,10 +188,19 @@ impl<'c> Cursor<'c> {
         Ok(measure)
     }
 
+    #[inline]
     fn container(&mut self, peek: Peek, key: Key, depth: usize) -> Result<(), Failure> {
         if depth > limits::JSON_DEPTH {
-            return Err(Failure::TooDeep);
+            Err(Failure::TooDeep)
+        } else if depth.is_multiple_of(32) {
+            // In a debug build, nesting up to the limit takes more stack than a thread has.
+            stacker::maybe_grow(512 << 10, 2 << 20, || self.children(peek, key, depth))
+        } else {
+            self.children(peek, key, depth)
         }
+    }
+
+    fn children(&mut self, peek: Peek, key: Key, depth: usize) -> Result<(), Failure> {
         let (start, index) = (self.position(), self.nodes.len());
         self.nodes.push(Node { key, opening: peek.into_inner(), ..Node::default() });
         if peek == Peek::Object {

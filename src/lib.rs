@@ -34,6 +34,8 @@ mod language;
 mod limits;
 mod models;
 mod policy;
+#[cfg(feature = "proxy")]
+mod proxy;
 #[cfg(feature = "cli")]
 mod replay;
 #[cfg(feature = "cli")]

@@ -21,3 +21,9 @@ pub(crate) const EXPRESSION_PARTS: usize = 20_000;
 pub(crate) const REGEX_BYTES: usize = 10 << 20;
 /// Bytes that one edit may add to an item, and characters that all of its edits may.
 pub(crate) const EDIT_GROWTH_BYTES: usize = 16 << 20;
+/// Bytes of one request through the proxy, both as sent and decompressed. OpenAI takes the most, 512 MB.
+#[cfg(feature = "proxy")]
+pub(crate) const PROXY_BODY_BYTES: usize = 600 << 20;
+/// Bytes of one reply that the proxy searches for its usage. It relays any number.
+#[cfg(feature = "proxy")]
+pub(crate) const PROXY_REPLY_BYTES: usize = 32 << 20;

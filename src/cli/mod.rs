@@ -13,6 +13,8 @@ mod output;
 mod policies;
 mod report;
 mod review;
+#[cfg(feature = "proxy")]
+mod serve;
 mod simulate;
 mod snapshots;
 mod storage;
@@ -46,6 +48,8 @@ enum Command {
     Review(review::Review),
     Diff(diff::Diff),
     Simulate(simulate::Simulate),
+    #[cfg(feature = "proxy")]
+    Serve(serve::Serve),
     /// Print a completion script for a shell
     Completions {
         /// The shell that will load the script
@@ -66,6 +70,8 @@ pub fn main() -> ExitCode {
         Command::Review(command) => command.run(),
         Command::Diff(command) => command.run(),
         Command::Simulate(command) => command.run(),
+        #[cfg(feature = "proxy")]
+        Command::Serve(command) => command.run(),
         Command::Completions { shell } => completions(shell),
     };
     outcome.unwrap_or_else(|failure| failure.report()).into()

@@ -8,6 +8,11 @@ const SMALLEST_STEP: usize = 2000;
 /// No tokenizer is outside this; a step that is has something in it that the log does not show.
 const PLAUSIBLE: std::ops::RangeInclusive<f64> = 0.1..=1.0;
 
+/// The tokens for each character of what one request added to another, if that says anything.
+pub(crate) fn step_rate(tokens: f64, chars: usize) -> Option<f64> {
+    Some(tokens / chars as f64).filter(|rate| chars >= SMALLEST_STEP && PLAUSIBLE.contains(rate))
+}
+
 impl Document<'_> {
     /// The median, weighted by size, over the steps that are mostly tool output.
     pub fn tokens_per_char(&self) -> Option<f64> {
@@ -35,9 +40,8 @@ impl Document<'_> {
             chars += content.bulk().billed;
             output += if message.role == Role::Result && content.images() == 0 { content.bulk().billed } else { 0 };
             if let Some(previous) = message.exchange {
-                let rate = (prompt - self.exchanges[previous as usize].usage?.prompt()) / chars as f64;
-                return (chars >= SMALLEST_STEP && output * 5 >= chars * 4 && PLAUSIBLE.contains(&rate))
-                    .then_some((rate, chars));
+                let rate = step_rate(prompt - self.exchanges[previous as usize].usage?.prompt(), chars)?;
+                return (output * 5 >= chars * 4).then_some((rate, chars));
             }
         }
         None

@@ -5,4 +5,6 @@ mod calibration;
 mod price;
 
 pub(crate) use cache::{PastRequest, reusable, within_reach};
+#[cfg(feature = "proxy")]
+pub(crate) use calibration::step_rate;
 pub(crate) use price::Rates;

@@ -1,6 +1,8 @@
 //! The readers. Only they know a provider's or a harness's field names, one file a format.
 
 mod anthropic;
+#[cfg(feature = "proxy")]
+pub(crate) mod api;
 mod chat;
 mod claude_code;
 mod codex;

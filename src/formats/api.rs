@@ -1,0 +1,84 @@
+//! The providers' HTTP APIs: which paths carry a conversation, and where a reply reports its usage.
+
+use std::ops::Range;
+
+use super::{Format, anthropic};
+use crate::document::Usage;
+use crate::json::{self, Value};
+
+/// A path whose body is a conversation.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Endpoint {
+    pub format: Format,
+    /// The provider only counts the tokens: no model sees the request, and no cache keeps it.
+    pub counts_tokens: bool,
+    /// Gemini names the model in the path.
+    pub model: Option<String>,
+}
+
+/// Gateways put what they like in front, so a path is known by its end.
+const ENDINGS: [(&str, Format, bool); 8] = [
+    ("/v1/messages", Format::Anthropic, false),
+    ("/v1/messages/count_tokens", Format::Anthropic, true),
+    ("/chat/completions", Format::OpenAiChat, false),
+    ("/responses", Format::OpenAiResponses, false),
+    ("/responses/input_tokens", Format::OpenAiResponses, true),
+    (":generateContent", Format::Gemini, false),
+    (":streamGenerateContent", Format::Gemini, false),
+    (":countTokens", Format::Gemini, true),
+];
+
+impl Endpoint {
+    pub fn of(path: &str) -> Option<Self> {
+        let path = path.trim_end_matches('/').replace("%3A", ":").replace("%3a", ":");
+        ENDINGS.into_iter().find_map(|(ending, format, counts_tokens)| {
+            let model = path.strip_suffix(ending)?.rsplit_once("/models/").filter(|_| format == Format::Gemini);
+            Some(Self { format, counts_tokens, model: model.map(|(_, model)| model.to_owned()) })
+        })
+    }
+
+    /// The part of a body that is the request. Gemini's `countTokens` can wrap it in an object.
+    pub fn request_within(&self, body: &[u8]) -> Range<usize> {
+        let wrapped = || {
+            json::inspect(str::from_utf8(body).ok()?, |body| {
+                let [camel, snake] = body.fields(["generateContentRequest", "generate_content_request"]);
+                Some(camel.or(snake)).filter(|request| request.is_object()).map(Value::span)
+            })?
+        };
+        let span = (self.counts_tokens && self.format == Format::Gemini).then(wrapped).flatten();
+        span.map_or(0..body.len(), |span| span.start()..span.end())
+    }
+}
+
+/// The usage in a reply, whether that is one object, a list of chunks or an event stream. A stream's
+/// figures are cumulative and may leave fields out, so the largest counts.
+pub(crate) fn reported_usage(format: Format, reply: &str) -> Option<Usage> {
+    let read = |text: &str| {
+        json::inspect(text, |value| largest(value.elements().chain([value]).filter_map(|part| usage(format, part))))?
+    };
+    if reply.trim_start().starts_with(['{', '[']) {
+        return read(reply);
+    }
+    let events = reply.lines().filter_map(|line| line.strip_prefix("data:"));
+    largest(events.filter(|data| data.contains("\"usage")).filter_map(read))
+}
+
+fn largest(reports: impl Iterator<Item = Usage>) -> Option<Usage> {
+    reports.max_by(|left, right| left.prompt().total_cmp(&right.prompt()))
+}
+
+fn usage(format: Format, event: Value<'_, '_>) -> Option<Usage> {
+    let [own, message, response, metadata] = event.fields(["usage", "message", "response", "usageMetadata"]);
+    let usage = own.or(message.or(response).get("usage"));
+    let [prompt, read, written] = match format {
+        Format::Anthropic => return anthropic::usage(usage),
+        Format::Gemini => [metadata.get("promptTokenCount"), metadata.get("cachedContentTokenCount"), Value::default()],
+        _ => {
+            let details = usage.get("prompt_tokens_details").or(usage.get("input_tokens_details"));
+            let prompt = usage.get("prompt_tokens").or(usage.get("input_tokens"));
+            [prompt, details.get("cached_tokens"), details.get("cache_write_tokens")]
+        }
+    }
+    .map(Value::count);
+    Usage { uncached: prompt.saturating_sub(read).saturating_sub(written), read, written, written_for_long: 0 }.if_any()
+}

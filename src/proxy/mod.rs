@@ -1,0 +1,147 @@
+//! The reverse proxy behind `secateur serve`.
+//!
+//! `server` routes a request, `body` reads it, `pruner` runs the engine on it with the records that
+//! `records` keeps in a `store`, `upstream` sends it on, and `reply` relays the answer and reports.
+
+mod body;
+mod calibration;
+mod log;
+mod metrics;
+mod pruner;
+mod records;
+mod reload;
+mod reply;
+mod report;
+mod server;
+mod store;
+mod upstream;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+
+pub(crate) use reload::PolicySource;
+
+use crate::{Error, Options, Policy};
+use log::Log;
+use metrics::Metrics;
+use pruner::Pruner;
+use records::Records;
+use reload::LivePolicy;
+use upstream::Upstream;
+
+/// How often the policy's files and the store are looked after.
+const UPKEEP: Duration = Duration::from_millis(250);
+/// The official SDKs give up on a reply after this long.
+const LONGEST_SHUTDOWN: Duration = Duration::from_secs(600);
+
+pub(crate) struct Settings {
+    pub upstream: String,
+    pub listen: String,
+    /// A file or a Redis URL. By default, a file in the user's data folder.
+    pub store: Option<String>,
+    pub shadow: bool,
+    pub json: bool,
+    pub policy: Policy,
+    pub source: PolicySource,
+    pub options: Options,
+}
+
+/// What all requests share.
+struct Proxy {
+    upstream: Upstream,
+    pruner: Pruner,
+    metrics: Metrics,
+    log: Log,
+}
+
+/// Serves until the process is told to stop, and then until the open replies have ended.
+pub(crate) fn serve(settings: Settings) -> Result<(), Error> {
+    let runtime = tokio::runtime::Runtime::new().map_err(failed("cannot start"))?;
+    let upstream = Upstream::new(&settings.upstream)?;
+    let listener = runtime
+        .block_on(TcpListener::bind(&settings.listen))
+        .map_err(failed(format!("cannot listen on {}", settings.listen)))?;
+    let address = listener.local_addr().map_err(failed("cannot listen"))?;
+    if upstream.is_at(address) {
+        return Err(Error::Setting("--upstream is the proxy's own address; give the provider's".to_owned()));
+    }
+    let store = store::open(settings.store.as_deref(), settings.shadow, runtime.handle())?;
+    let mut signals = runtime.block_on(async { Signals::new() }).map_err(failed("cannot watch for signals"))?;
+
+    let log = Log::start(settings.json);
+    let mode = if settings.shadow { " in shadow mode" } else { "" };
+    log.info(&format!(
+        "listening on http://{address}{mode}; upstream {upstream}; policy {}; store {store}",
+        settings.policy.name
+    ));
+    let policy = LivePolicy::new(settings.policy, settings.source, log.clone());
+    let pruner = Pruner::new(policy, settings.options, Records::new(store, log.clone()), settings.shadow);
+    let proxy = Arc::new(Proxy { upstream, pruner, metrics: Metrics::new(), log: log.clone() });
+
+    runtime.spawn(keep_up(Arc::clone(&proxy), |proxy| proxy.pruner.policy.refresh()));
+    runtime.spawn(keep_up(Arc::clone(&proxy), |proxy| proxy.pruner.records.keep_up()));
+    runtime.block_on(async {
+        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+        // Without this, each small event of a stream could wait for the one before it to be acknowledged.
+        let listener = listener.tap_io(|stream| stream.set_nodelay(true).unwrap_or_default());
+        let server = axum::serve(listener, server::router(Arc::clone(&proxy)))
+            .with_graceful_shutdown(async { stopped.await.unwrap_or_default() });
+        let patience = async {
+            signals.next().await;
+            log.info("stopping once the open replies have ended; a second signal stops at once");
+            drop(stop);
+            tokio::time::timeout(LONGEST_SHUTDOWN, signals.next()).await.unwrap_or_default();
+        };
+        tokio::select! { _ = server => {}, () = patience => {} }
+    });
+    proxy.pruner.records.keep_up();
+    runtime.shutdown_timeout(Duration::from_secs(5));
+    log.flush();
+    Ok(())
+}
+
+async fn keep_up(proxy: Arc<Proxy>, chore: fn(&Proxy)) {
+    loop {
+        tokio::time::sleep(UPKEEP).await;
+        let proxy = Arc::clone(&proxy);
+        tokio::task::spawn_blocking(move || chore(&proxy)).await.unwrap_or_default();
+    }
+}
+
+fn failed<E: std::fmt::Display>(what: impl std::fmt::Display) -> impl Fn(E) -> Error {
+    move |error| Error::Setting(format!("{what}: {error}"))
+}
+
+/// The requests to stop. They are caught from the moment that this is made.
+struct Signals {
+    #[cfg(unix)]
+    kinds: (tokio::signal::unix::Signal, tokio::signal::unix::Signal),
+    #[cfg(windows)]
+    kinds: (tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlBreak),
+}
+
+impl Signals {
+    fn new() -> std::io::Result<Self> {
+        #[cfg(unix)]
+        let kinds = {
+            use tokio::signal::unix::{SignalKind, signal};
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+        };
+        #[cfg(windows)]
+        let kinds = (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?);
+        Ok(Self { kinds })
+    }
+
+    async fn next(&mut self) {
+        let (first, second) = &mut self.kinds;
+        tokio::select! { _ = first.recv() => {}, _ = second.recv() => {} }
+    }
+}
+
+/// No lock here guards anything that a panic could leave half changed.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

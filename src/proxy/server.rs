@@ -1,0 +1,127 @@
+//! A request's way through the proxy.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::{Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get};
+
+use super::body::{self, Encoding, Fault};
+use super::pruner::Prepared;
+use super::reply::Exchange;
+use super::report::{Finding, Handling};
+use super::{Proxy, metrics};
+use crate::formats::api::Endpoint;
+use crate::limits::PROXY_BODY_BYTES;
+
+/// An answer of the proxy's own.
+struct Refusal(StatusCode, String);
+
+pub(super) fn router(proxy: Arc<Proxy>) -> Router {
+    Router::new()
+        .route("/_secateur/healthz", get(health))
+        .route("/_secateur/metrics", get(measure))
+        .route("/_secateur/{*other}", any(StatusCode::NOT_FOUND))
+        .fallback(relay)
+        .with_state(proxy)
+}
+
+/// A proxy without its store is still healthy: a restart would lose the edits that it replays from memory.
+async fn health(State(proxy): State<Arc<Proxy>>) -> &'static str {
+    if proxy.pruner.records.store_is_up() { "ok\n" } else { "degraded: the store is down\n" }
+}
+
+async fn measure(State(proxy): State<Arc<Proxy>>) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], proxy.metrics.to_text(proxy.pruner.records.store_is_up()))
+}
+
+async fn relay(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
+    let mut exchange = Exchange::begin(Arc::clone(&proxy), &request);
+    let refusal = match prepare(&proxy, request, &mut exchange).await {
+        Ok(request) => match proxy.upstream.send(request).await {
+            Ok(response) => return exchange.relay(response),
+            Err(cause) => {
+                let message = format!("no answer from the upstream: {cause}");
+                exchange.report.error = Some(message.clone());
+                Refusal(StatusCode::BAD_GATEWAY, message)
+            }
+        },
+        Err(refusal) => {
+            exchange.report.finding = Finding::new(Handling::Refused, &refusal.1);
+            refusal
+        }
+    };
+    exchange.report.status = Some(refusal.0.as_u16());
+    refusal.into_response()
+}
+
+/// The request as the upstream is to have it.
+async fn prepare(proxy: &Arc<Proxy>, request: Request, exchange: &mut Exchange) -> Result<Request, Refusal> {
+    let (mut head, body) = request.into_parts();
+    if head.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+        // This is the status on which Codex falls back to HTTP.
+        return Err(Refusal(StatusCode::UPGRADE_REQUIRED, "a WebSocket cannot be pruned; use HTTP".to_owned()));
+    }
+    let url = proxy.upstream.locate(&head.uri).filter(|_| head.method != Method::CONNECT);
+    head.uri = url.ok_or_else(|| Refusal(StatusCode::BAD_REQUEST, "use the proxy as a base URL".to_owned()))?;
+    let Some(endpoint) = Endpoint::of(head.uri.path()).filter(|_| head.method == Method::POST) else {
+        return Ok(Request::from_parts(head, body));
+    };
+
+    let mut bytes = body::receive(body).await?;
+    let started = Instant::now();
+    let (proxy, encoding, original, now) =
+        (Arc::clone(proxy), Encoding::of(&head.headers), bytes.clone(), exchange.report.time);
+    let work = move || proxy.pruner.prepare(&endpoint, &encoding.decode(&original)?, now);
+    // The store blocks, and a large request would hold up every stream that shares its thread.
+    let prepared = tokio::task::spawn_blocking(work).await;
+    match prepared.unwrap_or_else(|_| Err(Fault::Unreadable("a fault in Secateur".to_owned()))) {
+        Ok(Prepared { body, finding, sequel }) => {
+            if let Some(body) = body {
+                head.headers.remove(header::CONTENT_ENCODING);
+                bytes = body.into();
+            }
+            (exchange.report.finding, exchange.sequel) = (finding, sequel);
+            exchange.report.shadow = exchange.proxy.pruner.shadow;
+        }
+        Err(Fault::Unreadable(cause)) => {
+            exchange.report.finding =
+                Finding::new(Handling::Unreadable, format!("unreadable, sent as it came: {cause}"));
+        }
+        Err(fault) => return Err(fault.into()),
+    }
+    exchange.report.finding.seconds = Some(started.elapsed().as_secs_f64());
+    head.headers.remove(header::TRANSFER_ENCODING);
+    head.headers.insert(header::CONTENT_LENGTH, bytes.len().into());
+    Ok(Request::from_parts(head, Body::from(bytes)))
+}
+
+impl From<Fault> for Refusal {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::TooLarge => Self(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("the body is larger than the limit of {} MiB", PROXY_BODY_BYTES >> 20),
+            ),
+            Fault::Unreadable(cause) => Self(StatusCode::BAD_REQUEST, format!("the body did not arrive: {cause}")),
+        }
+    }
+}
+
+impl IntoResponse for Refusal {
+    /// Every provider's SDK finds the message at `error.message`.
+    fn into_response(self) -> Response {
+        let kind = match self.0 {
+            StatusCode::PAYLOAD_TOO_LARGE => "request_too_large",
+            StatusCode::BAD_GATEWAY => "api_error",
+            _ => "invalid_request_error",
+        };
+        let error = serde_json::json!({ "type": kind, "message": format!("secateur: {}", self.1) });
+        let body = serde_json::json!({ "type": "error", "error": error }).to_string();
+        (self.0, [(header::CONTENT_TYPE, "application/json")], body).into_response()
+    }
+}

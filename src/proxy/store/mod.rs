@@ -1,0 +1,82 @@
+//! Where records outlive the process.
+
+mod embedded;
+mod shared;
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use etcetera::BaseStrategy;
+use serde::{Deserialize, Serialize};
+
+use super::failed;
+use crate::Error;
+use crate::state::{Digest, Record, VERSION};
+use crate::time::Milliseconds;
+
+pub(super) type StoreError = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Clone)]
+pub(super) struct Write {
+    pub record: Arc<Record>,
+    /// Otherwise a record that is already there stands, and only its expiry moves.
+    pub replaces: bool,
+}
+
+/// Every call blocks. It prints as its place, without a password.
+pub(super) trait Store: Display + Send + Sync {
+    /// Those of the records that exist.
+    fn load(&self, keys: &[Digest], now: Milliseconds) -> Result<Vec<Record>, StoreError>;
+
+    /// Writes all or nothing, durably. Says of each record whether it is now the one that stands.
+    fn save(&self, writes: &[Write], now: Milliseconds, expiry: Milliseconds) -> Result<Vec<bool>, StoreError>;
+
+    /// Called several times a second. Fails if the store could not take a write.
+    fn keep_up(&self, now: Milliseconds) -> Result<(), StoreError>;
+}
+
+pub(super) fn open(
+    place: Option<&str>,
+    shadow: bool,
+    runtime: &tokio::runtime::Handle,
+) -> Result<Box<dyn Store>, Error> {
+    // The edits of a shadow run were never sent, so a real run must not find them.
+    let space = if shadow { "shadow" } else { "records" };
+    let path = match place {
+        Some(url) if url.contains("://") => {
+            let store = shared::Shared::open(url, space, runtime.clone());
+            return Ok(Box::new(store.map_err(failed("cannot use the Redis store"))?));
+        }
+        Some(path) => PathBuf::from(path),
+        None => {
+            let folders = etcetera::choose_base_strategy().map_err(failed("name a store with --store"))?;
+            folders.data_dir().join("secateur").join("store.redb")
+        }
+    };
+    let store = embedded::Embedded::open(&path, space);
+    Ok(Box::new(store.map_err(failed(format!("cannot use the store {}", path.display())))?))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<R> {
+    version: u32,
+    record: R,
+}
+
+fn encode(record: &Record) -> Result<Vec<u8>, StoreError> {
+    Ok(serde_json::to_vec(&Stored { version: VERSION, record })?)
+}
+
+/// The parser's own message could quote the record, and so a conversation.
+fn decode(bytes: &[u8]) -> Result<Record, StoreError> {
+    if let Ok(Stored { version: VERSION, record }) = serde_json::from_slice(bytes) {
+        return Ok(record);
+    }
+    Err(match serde_json::from_slice::<Stored<Option<serde::de::IgnoredAny>>>(bytes) {
+        Ok(Stored { version, .. }) if version != VERSION => {
+            format!("a record has format version {version}, and this release reads version {VERSION}").into()
+        }
+        _ => "a record is corrupt".into(),
+    })
+}

@@ -1,0 +1,77 @@
+//! The store that replicas share: Redis or Valkey, one key a record.
+
+use std::time::Duration;
+
+use redis::aio::{ConnectionManager, ConnectionManagerConfig};
+use redis::{FromRedisValue, Pipeline};
+use tokio::runtime::Handle;
+
+use super::{Store, StoreError, Write, decode, encode};
+use crate::state::{Digest, Record};
+use crate::time::Milliseconds;
+
+/// How long a request waits for a server that has stopped answering.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub(super) struct Shared {
+    connection: ConnectionManager,
+    runtime: Handle,
+    space: &'static str,
+    address: String,
+}
+
+impl Shared {
+    pub fn open(url: &str, space: &'static str, runtime: Handle) -> Result<Self, StoreError> {
+        let client = redis::Client::open(url)?;
+        let address = client.get_connection_info().addr().to_string();
+        let config = ConnectionManagerConfig::new()
+            .set_number_of_retries(0)
+            .set_connection_timeout(Some(PATIENCE))
+            .set_response_timeout(Some(PATIENCE));
+        let connection = runtime.block_on(ConnectionManager::new_with_config(client, config))?;
+        let store = Self { connection, runtime, space, address };
+        store.keep_up(0)?;
+        Ok(store)
+    }
+
+    fn key(&self, history: Digest) -> String {
+        format!("secateur:{}:{history}", self.space)
+    }
+
+    /// A connection is only found to be lost by using it, and is then made again. So a failure
+    /// that did not take long gets a second try; every command here can be repeated.
+    fn run<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, StoreError> {
+        let attempt = || self.runtime.block_on(async { commands.query_async(&mut self.connection.clone()).await });
+        Ok(attempt().or_else(|error| if error.is_timeout() { Err(error) } else { attempt() })?)
+    }
+}
+
+impl Store for Shared {
+    fn load(&self, keys: &[Digest], _: Milliseconds) -> Result<Vec<Record>, StoreError> {
+        let keys: Vec<String> = keys.iter().map(|key| self.key(*key)).collect();
+        let (values,): (Vec<Option<Vec<u8>>>,) = self.run(redis::pipe().cmd("MGET").arg(keys))?;
+        values.iter().flatten().map(|bytes| decode(bytes)).collect()
+    }
+
+    fn save(&self, writes: &[Write], now: Milliseconds, expiry: Milliseconds) -> Result<Vec<bool>, StoreError> {
+        let mut commands = redis::pipe();
+        commands.atomic();
+        for Write { record, replaces } in writes {
+            let key = self.key(record.history);
+            commands.cmd("SET").arg(&key).arg(encode(record)?).arg((!replaces).then_some("NX"));
+            commands.pexpire(&key, expiry - now).ignore();
+        }
+        self.run(&commands)
+    }
+
+    fn keep_up(&self, _: Milliseconds) -> Result<(), StoreError> {
+        // A server that is full or read-only still answers a ping, but refuses this write of nothing.
+        self.run(redis::pipe().cmd("SET").arg("secateur:probe").arg("").arg("XX").ignore())
+    }
+}
+
+impl std::fmt::Display for Shared {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "Redis at {}", self.address)
+    }
+}

@@ -38,6 +38,14 @@ impl<'a> Builder<'a> {
         node
     }
 
+    /// Tells the user, once, that the format has no such role: the input may be in another.
+    pub fn pass_over_message(&mut self) {
+        const NOTE: &str = "a message with a role that this format does not have is passed through and not counted";
+        if !self.notes.iter().any(|note| note == NOTE) {
+            self.notes.push(NOTE.to_owned());
+        }
+    }
+
     /// Keeps a message that is in no history yet.
     pub fn store(&mut self, message: Message<'a>) -> u32 {
         self.messages.push(message);

@@ -48,7 +48,7 @@ pub(super) fn message<'a>(message: Value<'_, 'a>, builder: &mut Builder<'a>) {
             builder.push_reply(reply, Exchange::default());
         }
         "system" => parts::add_preamble(content, &mut builder.envelope),
-        _ => {}
+        _ => builder.pass_over_message(),
     }
 }
 

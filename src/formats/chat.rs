@@ -40,7 +40,7 @@ pub(super) fn message<'a>(message: Value<'_, 'a>, builder: &mut Builder<'a>) {
         "tool" | "function" => builder.result(id, name),
         "assistant" => return reply(message, content, builder),
         "system" | "developer" => return parts::add_preamble(content, &mut builder.envelope),
-        _ => return,
+        _ => return builder.pass_over_message(),
     };
     PARTS.read_plain(content, &mut item, builder);
     builder.push(item);

@@ -29,11 +29,12 @@ fn either<'n, 'a>(object: Value<'n, 'a>, camel: &str, snake: &str) -> Value<'n, 
 
 pub(super) fn content<'a>(content: Value<'_, 'a>, builder: &mut Builder<'a>) {
     let [role, parts] = content.fields(["role", "parts"]);
-    match &*role.word() {
-        "model" => reply(parts, builder),
+    // Vertex AI's examples write roles in capitals.
+    match &*role.word().to_ascii_lowercase() {
+        "model" | "assistant" => reply(parts, builder),
         "system" => parts::add_preamble(parts, &mut builder.envelope),
-        _ if parts.is_array() => user(parts, builder),
-        _ => {}
+        "user" | "function" | "tool" | "" if parts.is_array() => user(parts, builder),
+        _ => builder.pass_over_message(),
     }
 }
 
@@ -63,7 +64,7 @@ fn user<'a>(parts: Value<'_, 'a>, builder: &mut Builder<'a>) {
         if response.is_object() {
             result(response, builder);
             said.role = Role::Aside;
-        } else {
+        } else if !either(part, "thoughtSignature", "thought_signature").is_set() {
             said.blocks.extend(Block::text(part, part.get("text"), Value::default()).or_else(|| image(part)));
         }
     }

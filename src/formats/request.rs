@@ -120,7 +120,10 @@ impl<'a> Reader<'_, 'a> {
             Ok::<(), Fault>(())
         })?;
         match stranger.filter(|_| !recognised) {
-            Some(offset) => Err(Fault::new(offset, "expected messages, each an object with a `role`")),
+            Some(offset) => Err(Fault::new(
+                offset,
+                "expected messages, each an object with a `role`; a log has one entry a line, and no list around them",
+            )),
             None => Ok(self.format().unwrap_or(usual)),
         }
     }

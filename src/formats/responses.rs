@@ -79,6 +79,7 @@ impl Steps {
             ("reasoning", _) => part.think(reasoning(item)),
             (kind, _) if CALLS.contains(&kind) => call(kind, item, &mut part, builder),
             (kind, _) if is_output(kind) => part = output(kind, item, builder),
+            ("message" | "", _) if role.is_set() => return builder.pass_over_message(),
             _ => return,
         }
         self.open = match self.open {

@@ -210,3 +210,25 @@ fn dropped_thinking_takes_an_emptied_message_along() {
         request("x", &[])
     );
 }
+
+#[test]
+fn what_gemini_said_or_signed_is_no_prompt() {
+    let signed = json!({"text": "Hm.", "thought": true, "thoughtSignature": "Es8F"});
+    let request = |text| {
+        json!({"contents": [
+            {"role": "USER", "parts": [{"text": text}]},
+            {"role": "MODEL", "parts": [{"text": "Yes."}]},
+            {"parts": [signed, {"text": text}]},
+        ]})
+    };
+    assert_eq!(pruned(&rule("prompts", "x"), &request("old")), request("x"));
+}
+
+#[test]
+fn a_role_that_the_format_lacks_gets_a_note() {
+    let stranger = json!([{"role": "Human", "content": "Go.", "parts": [{"text": "Go."}]}]);
+    for request in [json!({"messages": stranger}), json!({"input": stranger}), json!({"contents": stranger})] {
+        let report = report(&rule("prompts", "x"), request.to_string().as_bytes(), &cold());
+        assert!(report["new_edits"] == 0 && report["notes"][0].as_str().unwrap().contains("role"), "{request}");
+    }
+}

@@ -45,15 +45,15 @@ struct Table {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
-    window: Option<std::num::NonZeroU32>,
+    window: Option<Count>,
     cache_ttl: Option<Lifetime>,
-    look_back: Option<u32>,
-    cache_minimum: Option<u32>,
+    look_back: Option<Count>,
+    cache_minimum: Option<Amount>,
     input: Option<Amount>,
     read: Option<Amount>,
     write: Option<Amount>,
     long_write: Option<Amount>,
-    step_above: Option<u32>,
+    step_above: Option<Amount>,
     step_factor: Option<Amount>,
     chars_per_token: Option<Amount>,
     binds_thinking: Option<bool>,
@@ -80,6 +80,20 @@ impl TryFrom<f64> for Amount {
 
     fn try_from(number: f64) -> Result<Self, Self::Error> {
         (number.is_finite() && number >= 0.0).then_some(Self(number)).ok_or("expected a number that is not negative")
+    }
+}
+
+/// JSON5 has one kind of number, so `1e6` and `32000.0` count too.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+struct Count(u32);
+
+impl TryFrom<f64> for Count {
+    type Error = &'static str;
+
+    fn try_from(number: f64) -> Result<Self, Self::Error> {
+        let count = number as u32;
+        (count > 0 && f64::from(count) == number).then_some(Self(count)).ok_or("expected a whole number above zero")
     }
 }
 
@@ -126,15 +140,15 @@ impl Models {
         let amount = |found: Option<Amount>| found.map(|amount| amount.0);
         let write = amount(field!(write)).unwrap_or(1.0);
         Model {
-            window: field!(window).map_or(1, u32::from),
+            window: field!(window).map_or(1, |window| window.0),
             cache_lifetime: field!(cache_ttl).map_or(0, |lifetime| lifetime.0),
-            look_back: field!(look_back),
-            cache_minimum: field!(cache_minimum).map_or(0.0, f64::from),
+            look_back: field!(look_back).map(|positions| positions.0),
+            cache_minimum: amount(field!(cache_minimum)).unwrap_or(0.0),
             input: amount(field!(input)),
             read: amount(field!(read)).unwrap_or(1.0),
             write,
             long_write: amount(field!(long_write)).unwrap_or(write),
-            step: field!(step_above).map(f64::from).zip(amount(field!(step_factor))),
+            step: amount(field!(step_above)).zip(amount(field!(step_factor))),
             chars_per_token: amount(field!(chars_per_token)).unwrap_or(1.0).max(0.1),
             binds_thinking: field!(binds_thinking).unwrap_or(false),
         }
@@ -210,7 +224,7 @@ mod tests {
     #[test]
     fn a_users_file_adds_models_and_changes_single_fields() {
         let models =
-            Models::with_json5("{models: {'house-1': {window: 32000, input: 0.5}, 'gpt-4o': {input: 2}}}").unwrap();
+            Models::with_json5("{models: {'house-1': {window: 3.2e4, input: 0.5}, 'gpt-4o': {input: 2}}}").unwrap();
         assert_eq!((models.find(Some("house-1")).window, models.find(Some("house-1")).input), (32_000, Some(0.5)));
         assert_eq!((models.find(Some("gpt-4o")).window, models.find(Some("gpt-4o")).input), (128_000, Some(2.0)));
         assert_eq!((models.find(Some("house-2")).window, models.find(Some("house-2")).input), (200_000, None));

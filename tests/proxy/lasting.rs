@@ -1,0 +1,189 @@
+//! Edits outlast kills, failures and changes of replica, and are the ones that `apply` makes.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use redb::{ReadableDatabase, ReadableTable, TableDefinition};
+use serde_json::Value;
+
+use crate::agent::{Agent, BOUND_MODEL, CLEARED, MESSAGES, Scene};
+use crate::harness::{Proxy, RUNTIME, client, fetch, finish, post, secateur, send, wait_until};
+use crate::validator::{self, Api, Rule};
+
+const CACHE_LIFETIME: Duration = Duration::from_millis(400);
+
+/// Two replicas take turns on 100 requests. One is killed between requests, and one during a request
+/// that makes edits. The provider checks every request, and `apply` must give the same bytes.
+pub fn long_conversation(policy: &str, store: &str) {
+    let scene = Scene::new();
+    let lifetime = format!("{}ms", CACHE_LIFETIME.as_millis());
+    scene.write("models.json5", &format!("{{models: {{'{BOUND_MODEL}': {{cache_ttl: '{lifetime}'}}}}}}"));
+    let mut options = vec!["--policy", policy, "--models", "models.json5", "--window", "8000"];
+    if policy == "default" {
+        options.extend(["--set=ttl=cache_ttl", "--set=max_chars=600", "--set=head_chars=200", "--set=tail_chars=200"]);
+    }
+    let start = || scene.proxy(&[&options[..], &["--json", "--store", store]].concat());
+    let apply = |body: &str, time: &str| {
+        scene.write("request.json", body);
+        let arguments = ["apply", "request.json", "--state", "state.json", "--now", time];
+        let output = secateur(scene.home.path()).args(arguments).args(&options).output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+
+    let (mut replicas, mut agent) = ([start(), start()], Agent::new());
+    agent.asks_for_thought = true;
+    let (mut sent, mut rounds) = (Vec::new(), 0);
+    for request in 0..100 {
+        let body = agent.body();
+        if request % 15 == 0 {
+            std::thread::sleep(CACHE_LIFETIME);
+        }
+        if request == 31 {
+            replicas[0].kill();
+            replicas[0] = start();
+        }
+        if request == 60 {
+            let time = jiff::Timestamp::now().to_string();
+            kill_during(&mut replicas[1], &scene, &body);
+            replicas[1] = start();
+            sent.push((body.clone(), time, scene.provider.last_text()));
+        }
+        let report = agent.step(&replicas[request % 2]);
+        let summary = report["summary"].as_str().unwrap();
+        assert_eq!(summary.contains("already recorded"), request == 60, "{request}: {summary}");
+        rounds += usize::from(report["outcome"] == "pruned");
+        sent.push((body, report["time"].as_str().unwrap().to_owned(), scene.provider.last_text()));
+    }
+    assert!(rounds >= 4, "only {rounds} rounds of edits");
+    let saved = |index: usize| sent[index].0.len() - sent[index].2.len();
+    assert!(saved(60) > saved(59), "the killed request made no edit");
+    let unpruned = validator::validate(Api::Anthropic, agent.body().as_bytes());
+    assert_eq!(unpruned.unwrap_err().rule, Rule::Prefix, "a lost edit would have gone unnoticed");
+    for (index, (body, time, forwarded)) in sent.iter().enumerate() {
+        assert!(apply(body, time) == *forwarded, "request {index} differs from what apply gives");
+    }
+}
+
+fn kill_during(proxy: &mut Proxy, scene: &Scene, body: &str) {
+    let (_held, before) = (scene.provider.hold(), scene.provider.seen().len());
+    let request = post(&proxy.url, MESSAGES).body(body.to_owned().into()).unwrap();
+    let reply = RUNTIME.spawn(async { fetch(&client(), request).await });
+    wait_until(|| scene.provider.seen().len() > before);
+    proxy.kill();
+    assert!(finish(reply).unwrap().is_none());
+}
+
+/// Replicas whose policies differ get one request at once, and must forward the same bytes.
+pub fn race(store: &str) {
+    let scene = Scene::new();
+    let replicas = ["note=one", "note=two"].map(|note| scene.eager_proxy(&["--store", store, "--set", note]));
+    let mut agent = Agent::new();
+    for _ in 0..20 {
+        let replies = [0, 1, 0, 1].map(|index| {
+            let request = post(&replicas[index].url, MESSAGES).body(agent.body().into()).unwrap();
+            RUNTIME.spawn(async { fetch(&client(), request).await.unwrap() })
+        });
+        agent.take(&replies.map(|reply| finish(reply).unwrap())[0]);
+    }
+    assert_eq!(scene.count("\"one\"") + scene.count("\"two\""), 15);
+    for copies in scene.provider.seen().chunks(4) {
+        assert!(copies.iter().all(|copy| copy.body() == copies[0].body()));
+    }
+}
+
+#[test]
+fn a_long_conversation_under_default() {
+    long_conversation("default", "store.redb");
+}
+
+#[test]
+fn a_long_conversation_under_thrifty() {
+    long_conversation("thrifty", "store.redb");
+}
+
+#[test]
+fn the_first_writer_wins() {
+    race("store.redb");
+}
+
+#[test]
+fn edits_survive_an_upstream_failure_and_a_new_credential() {
+    let scene = Scene::new();
+    let agent = Agent::after(2, &scene.eager_proxy(&[]));
+    scene.provider.plan(StatusCode::SERVICE_UNAVAILABLE);
+    assert_eq!(scene.eager_proxy(&[]).post(MESSAGES, agent.body()).status(), 503);
+
+    let proxy = scene.eager_proxy(&["--set", "note=other"]);
+    let retry = axum::http::Request::post(format!("{}{MESSAGES}", proxy.url)).header("authorization", "Bearer rotated");
+    assert_eq!(send(retry.body(agent.body().into()).unwrap()).status(), 200);
+    assert_eq!((scene.count(CLEARED), scene.count("other")), (1, 0));
+}
+
+#[test]
+fn a_token_count_replays_edits_and_changes_nothing() {
+    let scene = Scene::new();
+    let proxy = scene.eager_proxy(&[]);
+    let mut agent = Agent::after(3, &proxy);
+    proxy.post("/v1/messages/count_tokens", agent.body());
+    assert_eq!((scene.count(CLEARED), &proxy.report()["outcome"]), (1, &"replayed".into()));
+    assert_eq!(agent.step(&proxy)["outcome"], "pruned");
+    assert_eq!(scene.count(CLEARED), 2);
+}
+
+#[test]
+fn shadow_mode_reports_edits_but_neither_sends_nor_leaves_them() {
+    let scene = Scene::new();
+    let shadow = scene.eager_proxy(&["--shadow"]);
+    let agent = Agent::after(3, &shadow);
+    let report = agent.clone().step(&shadow);
+    assert_eq!(scene.provider.last_text(), agent.body());
+    assert!(report["summary"].as_str().unwrap().starts_with("pruned 1 item (clear 1); 1 earlier edit kept"));
+
+    assert_eq!(agent.clone().step(&scene.proxy(&["--json"]))["outcome"], "unchanged");
+    assert_eq!(scene.provider.last_text(), agent.body());
+}
+
+#[test]
+fn token_counts_are_calibrated_on_the_replies() {
+    let scene = Scene::new();
+    let (proxy, mut agent) = (scene.proxy(&["--json"]), Agent::new());
+    agent.result_lines = 500;
+    let rates: Vec<Value> = (0..3).map(|_| agent.step(&proxy)["tokens_per_char"].clone()).collect();
+    assert!(rates[0].is_null() && rates[1].is_null());
+    // The mock charges a token for two bytes of JSON, whose escapes add a little.
+    assert!((0.5..0.56).contains(&rates[2].as_f64().unwrap()), "{rates:?}");
+}
+
+/// Sets every stored record's expiry, and returns what they were in days from now.
+fn set_expiries(scene: &Scene, days: i64) -> Vec<i64> {
+    const DAY: i64 = 86_400_000;
+    let (now, records) =
+        (jiff::Timestamp::now().as_millisecond(), TableDefinition::<&str, (i64, &[u8])>::new("records"));
+    let database = redb::Database::open(scene.home.path().join("store.redb")).unwrap();
+    let before = database.begin_read().unwrap().open_table(records).unwrap();
+    let transaction = database.begin_write().unwrap();
+    let expiries = before.iter().unwrap().map(Result::unwrap).map(|(key, row)| {
+        transaction.open_table(records).unwrap().insert(key.value(), (now + days * DAY, row.value().1)).unwrap();
+        (row.value().0 - now + DAY / 2) / DAY
+    });
+    let expiries = expiries.collect();
+    transaction.commit().unwrap();
+    expiries
+}
+
+#[test]
+fn records_expire_thirty_days_after_their_conversation_was_last_used() {
+    let scene = Scene::new();
+    let start = |note| scene.eager_proxy(&["--store", "store.redb", "--set", note]);
+    let mut agent = Agent::after(3, &start("note=old"));
+    assert_eq!(set_expiries(&scene, 1), [30; 3]);
+    agent.step(&start("note=old"));
+    assert_eq!(set_expiries(&scene, -1), [30; 4], "using a conversation renews its older records");
+
+    let mut proxy = start("note=new");
+    agent.step(&proxy);
+    assert_eq!((scene.count("\"old\""), scene.count("\"new\"")), (0, 3));
+    crate::harness::signal(&proxy.process, "TERM");
+    proxy.process.wait().unwrap();
+    assert_eq!(set_expiries(&scene, 1), [30], "expired records are deleted");
+}

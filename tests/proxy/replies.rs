@@ -57,7 +57,8 @@ impl Step<'_> {
     fn anthropic(&self) -> (Value, Vec<Value>) {
         let mut blocks = Vec::new();
         if self.thinks {
-            let block = validator::sign_thinking(self.request, "Let me see.");
+            // Claude Code asks for the text to be left out, and only the signature comes.
+            let block = validator::sign_thinking(self.request, "");
             let delta = json!({"type": "signature_delta", "signature": block["signature"]});
             blocks.push((block, json!({"signature": ""}), delta));
         }

@@ -18,15 +18,21 @@ pub(super) fn recognises(entry: Value<'_, '_>) -> bool {
 pub(super) struct Reader<'a> {
     entries: Vec<Entry<'a>>,
     by_id: HashMap<Cow<'a, str>, usize>,
+    /// For each replacement and summary, the stored message whose place it takes.
+    places: HashMap<u32, u32>,
 }
+
+/// The place of a compaction's summary.
+const START: u32 = 0;
 
 struct Entry<'a> {
     parent: Option<usize>,
     effect: Effect,
     /// The history after this entry, less the changes that are still `pending`.
     tip: Tip,
-    /// An edit or a compaction is not in `tip` yet. They come in runs, and one rebuild serves a run.
-    pending: bool,
+    /// The first place that edits or a compaction change, if they are not in `tip` yet. They come in
+    /// runs, and one rebuild serves a run.
+    pending: Option<u32>,
     model: Option<Cow<'a, str>>,
 }
 
@@ -66,7 +72,7 @@ impl<'a> LogReader<'a> for Reader<'a> {
             }
             _ => {}
         }
-        pending |= !matches!(effect, Effect::None);
+        pending = pending.into_iter().chain(self.first_place_changed(effect)).min();
         if let Some(node) = builder.tip.filter(|_| builder.tip != before) {
             effect = Effect::Adds(builder.node(node).message);
         }
@@ -82,24 +88,45 @@ impl<'a> LogReader<'a> for Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// Puts the builder where `entry` left it, and returns whether changes are still pending.
-    fn resume(&self, entry: Option<usize>, settle: bool, builder: &mut Builder<'a>) -> bool {
+    /// Puts the builder where `entry` left it, and returns what is still pending.
+    fn resume(&self, entry: Option<usize>, settle: bool, builder: &mut Builder<'a>) -> Option<u32> {
         let Some(index) = entry else {
             builder.tip = None;
-            return false;
+            return None;
         };
         let entry = &self.entries[index];
         builder.tip = entry.tip;
         builder.envelope.model.clone_from(&entry.model);
-        if entry.pending && settle {
-            builder.replace_history(&self.context(index));
+        if let Some(from) = entry.pending.filter(|_| settle) {
+            // Only the changed end is rebuilt, so that an edit on every turn takes linear time.
+            while let Some(node) = builder.tip.map(|tip| builder.node(tip))
+                && *self.places.get(&node.message).unwrap_or(&node.message) >= from
+            {
+                builder.tip = node.parent;
+            }
+            for message in self.context(index, from) {
+                builder.link(message);
+            }
         }
-        entry.pending && !settle
+        entry.pending.filter(|_| !settle)
     }
 
-    /// The messages that pi sends after an entry: the last compaction's summary, what it kept and
-    /// what followed, each in its newest edit.
-    fn context(&self, last: usize) -> Vec<u32> {
+    fn first_place_changed(&mut self, effect: Effect) -> Option<u32> {
+        let (stand_in, place) = match effect {
+            Effect::Compacts { summary, .. } => (Some(summary), START),
+            Effect::Edits { target, replacement } => match self.entries[target].effect {
+                Effect::Adds(original) => (replacement, original),
+                _ => return None,
+            },
+            Effect::None | Effect::Adds(_) => return None,
+        };
+        self.places.extend(stand_in.map(|stand_in| (stand_in, place)));
+        Some(place)
+    }
+
+    /// The messages that pi sends after an entry, from one place on: the last compaction's summary,
+    /// what it kept and what followed, each in its newest edit.
+    fn context(&self, last: usize, from: u32) -> Vec<u32> {
         let mut edits = HashMap::default();
         let mut messages = Vec::new();
         let mut compaction = None;
@@ -110,13 +137,14 @@ impl<'a> Reader<'a> {
                 break;
             }
             match self.entries[index].effect {
+                Effect::Adds(message) if message < from => break,
                 Effect::Adds(message) => messages.extend(edits.get(&index).copied().unwrap_or(Some(message))),
                 Effect::Edits { target, replacement } => drop(edits.entry(target).or_insert(replacement)),
                 Effect::Compacts { summary, first_kept } => compaction = compaction.or(Some((summary, first_kept))),
                 Effect::None => {}
             }
         }
-        messages.extend(compaction.map(|(summary, _)| summary));
+        messages.extend(compaction.filter(|_| from == START).map(|(summary, _)| summary));
         messages.reverse();
         messages
     }

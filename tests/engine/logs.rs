@@ -91,6 +91,42 @@ mod pi {
         entries.push((2, message("user", "b")));
         assert_eq!(history(&tree(3, entries)), "a 0 1, long 0 1, b 0 2");
     }
+
+    /// pi's own way to rebuild the history, from the root each time. Entry `n` says `n`.
+    fn reference(entries: &[(u8, Value)]) -> Vec<String> {
+        let parents = |id: &usize| Some(usize::from(entries[id - 1].0)).filter(|parent| *parent > 0);
+        let mut path: Vec<usize> = std::iter::successors(Some(entries.len()), parents).collect();
+        path.reverse();
+        let entry = |id: &usize| &entries[id - 1].1;
+        let compaction = path.iter().rev().map(entry).find(|entry| entry["type"] == "compaction");
+        let first = compaction.map_or(0, |entry| entry["firstKeptEntryId"].as_str().unwrap().parse().unwrap());
+        let kept = path.iter().filter(|id| **id >= first && entry(id)["type"] == "message");
+        let newest = |id: &usize| match path.iter().rev().find(|edit| entry(edit)["targetId"] == id.to_string()) {
+            Some(edit) => (!entry(edit)["replacement"].is_null()).then(|| edit.to_string()),
+            None => Some(id.to_string()),
+        };
+        kept.filter_map(newest).collect()
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::generate::config(150))]
+
+        #[test]
+        fn any_tree_of_edits_and_compactions(choices in proptest::collection::vec((0..10u8, 0..12u8, 1..6u8), 1..16)) {
+            let mut entries = vec![(0, message("toolResult", "1"))];
+            for ((kind, fork, back), id) in choices.into_iter().zip(2u8..) {
+                let (text, earlier) = (id.to_string(), id.saturating_sub(back).max(1).to_string());
+                let entry = match kind {
+                    0 => json!({"type": "compaction", "summary": "So far.", "firstKeptEntryId": earlier}),
+                    1..5 => json!({"type": "context_edit", "targetId": earlier, "replacement": (kind > 1).then(|| json!({"content": text}))}),
+                    _ => message("toolResult", &text),
+                };
+                entries.push((if fork == 0 { id / 2 } else { id - 1 }, entry));
+            }
+            let expected: Vec<String> = reference(&entries).iter().map(|text| format!("{text} 0 0")).collect();
+            proptest::prop_assert_eq!(history(&tree(3, entries)), expected.join(", "));
+        }
+    }
 }
 
 mod claude_code {

@@ -17,6 +17,8 @@ pub(crate) const POLICY_FILES: usize = 64;
 pub(crate) const POLICY_DEPTH: usize = 64;
 /// Parts of one expression, names written out.
 pub(crate) const EXPRESSION_PARTS: usize = 20_000;
+/// Regexes in a policy and the files that it extends.
+pub(crate) const POLICY_REGEXES: usize = 256;
 /// Bytes of one compiled regex.
 pub(crate) const REGEX_BYTES: usize = 10 << 20;
 /// Bytes that one edit may add to an item, and characters that all of its edits may.

@@ -57,7 +57,6 @@ fn json_nesting() {
 }
 
 #[test]
-#[ignore = "builds twenty million nodes, which takes a debug build half a minute"]
 fn histories_in_a_log() {
     let message =
         |id: usize| json!({"type": "message", "id": id.to_string(), "message": {"role": "user", "content": "a"}});
@@ -125,7 +124,10 @@ fn names_that_double() {
 }
 
 #[test]
-fn regex_size() {
+fn regexes() {
+    let many = |count| Policy::compile(&(0..count).map(|n| format!("param a{n} = /a/\n")).collect::<String>());
+    many(256).unwrap();
+    assert_over(many(257), "limit of 256 regexes");
     Policy::compile("param a = /[a-z]{1000}/").unwrap();
     assert_over(Policy::compile("param a = /(a{1000}){1000}/"), "limit of 10 MiB");
 }

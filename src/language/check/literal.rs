@@ -100,6 +100,11 @@ impl Checker<'_> {
     }
 
     pub(super) fn regex(&mut self, source: &str, place: &Place) -> Option<Typed> {
+        self.regexes += 1;
+        if self.regexes > limits::POLICY_REGEXES {
+            let message = format!("the policy has more than the limit of {} regexes", limits::POLICY_REGEXES);
+            return self.fail(Code::OverLimit, place, message, "join some with `|`, or give `contains` a list");
+        }
         let pattern = Pattern::new(source);
         // Tests compile the built-in regexes, so a run need not until it uses one.
         if place.source.origin != Origin::BuiltIn

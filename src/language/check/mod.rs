@@ -38,6 +38,7 @@ struct Checker<'c> {
     declared: HashMap<&'c str, &'c Place>,
     /// How deep the checker is in expressions and the names that they use.
     depth: usize,
+    regexes: usize,
     phrases: Vec<String>,
     rule_places: HashMap<Arc<str>, Place>,
 }
@@ -54,6 +55,7 @@ pub(super) fn check<'c>(
         by_name: HashMap::default(),
         declared: HashMap::default(),
         depth: 0,
+        regexes: 0,
         phrases: Vec::new(),
         rule_places: HashMap::default(),
     };

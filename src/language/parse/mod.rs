@@ -23,8 +23,10 @@ type Pair<'t> = pest::iterators::Pair<'t, Rule>;
 pub(super) fn file(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> File {
     let mut file = File::default();
     let mut lowering = Lowering { source, base: 0, depth: 0, diagnostics };
-    let mut recovering = false;
-    while lowering.base < source.text.len() && !lowering.diagnostics.is_full() {
+    /// Each failure costs pest a pass over the file, even one that is not reported.
+    const MOST_FAILURES: usize = 200;
+    let mut failures = 0;
+    while lowering.base < source.text.len() && !lowering.diagnostics.is_full() && failures < MOST_FAILURES {
         let rest = &source.text[lowering.base..];
         match Grammar::parse(Rule::next_statement, rest).map(|mut pairs| pairs.next()) {
             Ok(Some(pair)) => {
@@ -38,13 +40,13 @@ pub(super) fn file(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> File 
             Err(error) => {
                 let at = errors::offset(&error);
                 // Recovery can land inside a block, whose closing brace is then no new error.
-                if !(recovering && rest[at..].starts_with('}') && errors::expects_statement(&error)) {
+                if !(failures > 0 && rest[at..].starts_with('}') && errors::expects_statement(&error)) {
                     errors::report(&error, source, lowering.base, lowering.diagnostics);
                 }
                 let skipped = next_statement_line(rest, at);
                 file.lost_names.extend(defined_names(&rest[..skipped]));
                 lowering.base += skipped;
-                recovering = true;
+                failures += 1;
             }
         }
     }

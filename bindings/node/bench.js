@@ -53,11 +53,11 @@ async function compare(title, peers, ours) {
   }
 }
 
-/** A first request, which makes the edits, and the step after one, which carries them. */
+/** A first request, which makes the edits, and a step after some earlier ones, which carries them. */
 function secateur(earlier, request) {
   const afterEarlier = () => {
     const pruner = new Pruner(policy);
-    pruner.prune(earlier, COLD);
+    for (const [index, request] of earlier.entries()) pruner.prune(request, index === 0 ? COLD : WARM);
     return pruner;
   };
   return [
@@ -68,12 +68,10 @@ function secateur(earlier, request) {
 
 console.log(`Node ${process.versions.node}, load ${loadavg()[0].toFixed(1)}; a ratio is the peer's time over ours`);
 for (const file of process.argv.slice(2)) {
-  const bytes = readFileSync(file);
-  const messages = JSON.parse(bytes);
-  const earlier = messages.slice(
-    0,
-    messages.findLastIndex(({ role }) => role === "assistant"),
-  );
+  const messages = JSON.parse(readFileSync(file));
+  const bytes = Buffer.from(JSON.stringify(messages));
+  const replies = [...messages.keys()].filter((index) => messages[index].role === "assistant");
+  const earlier = replies.slice(-2).map((reply) => messages.slice(0, reply));
   const modelMessages = messages.map(toModelMessage);
   const modelBytes = Buffer.from(JSON.stringify(modelMessages));
   const prune = (messages) => pruneMessages({ messages, toolCalls: "before-last-6-messages" });
@@ -88,7 +86,10 @@ for (const file of process.argv.slice(2)) {
       { name: "JSON.parse and JSON.stringify", short: "JSON", run: () => roundTrip(bytes, (same) => same) },
       { name: "the same with pruneMessages", short: "AI SDK", run: () => roundTrip(modelBytes, prune) },
     ],
-    secateur(Buffer.from(JSON.stringify(earlier)), bytes),
+    secateur(
+      earlier.map((request) => Buffer.from(JSON.stringify(request))),
+      bytes,
+    ),
   );
   await compare(
     "objects to objects",

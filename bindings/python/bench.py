@@ -56,12 +56,13 @@ def compare(title: str, peers: dict[str, Case], ours: list[Case]) -> None:
         print(f"    {case.name:34}{case.best * 1000:9.2f} ms   {ratios}".rstrip())
 
 
-def pruner_cases(earlier: Any, request: Any) -> list[Case]:
-    """A first request, which makes the edits, and the step after one, which carries them."""
+def pruner_cases(earlier: list[Any], request: Any) -> list[Case]:
+    """A first request, which makes the edits, and a step after some earlier ones, which carries them."""
 
     def after_earlier() -> Pruner:
         pruner = Pruner(DEFAULT)
-        pruner.prune(earlier, **COLD)
+        for index, step in enumerate(earlier):
+            pruner.prune(step, **(WARM if index else COLD))
         return pruner
 
     return [
@@ -121,23 +122,22 @@ def to_langchain(message: dict[str, Any]) -> AnyMessage:
     return HumanMessage(content)
 
 
-def compare_middleware(messages: list[AnyMessage], last_reply: int) -> None:
+def compare_middleware(messages: list[AnyMessage], replies: list[int]) -> None:
     model = FakeListChatModel(responses=[""])
     edit = ClearToolUsesEdit(trigger=TRIGGER)
 
-    def call(middleware: Any, history: list[AnyMessage], reply: AnyMessage = messages[last_reply]) -> Any:
+    def call(middleware: Any, history: list[AnyMessage], reply: AnyMessage = messages[replies[-1]]) -> Any:
         return middleware.wrap_model_call(ModelRequest(model=model, messages=history), lambda _: ModelResponse([reply]))
 
-    # The newest replies get the state that they would carry after a real run.
-    earlier, running = messages[:last_reply], SecateurMiddleware(LIKE_LANGCHAIN)
-    for index in [index for index, message in enumerate(earlier) if isinstance(message, AIMessage)][-RECORDED_STEPS:]:
-        earlier[index] = call(running, earlier[:index], earlier[index]).result[0]
+    def replay(history: list[AnyMessage], steps: list[int]) -> tuple[SecateurMiddleware, list[AnyMessage]]:
+        """Gives these replies the state that they would carry after a real run."""
+        middleware, history = SecateurMiddleware(LIKE_LANGCHAIN), [*history]
+        for index in steps:
+            history[index] = call(middleware, history[:index], history[index]).result[0]
+        return middleware, history
 
-    def after_earlier(restarted: bool) -> tuple[SecateurMiddleware, list[AnyMessage]]:
-        middleware = SecateurMiddleware(LIKE_LANGCHAIN)
-        response = call(middleware, earlier)
-        history = [*earlier, *response.result, *messages[last_reply + 1 :]]
-        return SecateurMiddleware(LIKE_LANGCHAIN) if restarted else middleware, history
+    after_earlier = partial(replay, replay(messages, replies[-RECORDED_STEPS:-2])[1], replies[-2:])
+    _, recorded = after_earlier()
 
     own = Case("ContextEditingMiddleware", lambda _: call(ContextEditingMiddleware(edits=[edit]), messages))
     alone = Case(
@@ -145,23 +145,27 @@ def compare_middleware(messages: list[AnyMessage], last_reply: int) -> None:
     )
     ours = [
         Case("Secateur, first request", lambda _: call(SecateurMiddleware(LIKE_LANGCHAIN), messages)),
-        Case("Secateur, next step", lambda prepared: call(*prepared), partial(after_earlier, False)),
-        Case("Secateur, after a restart", lambda prepared: call(*prepared), partial(after_earlier, True)),
+        Case("Secateur, next step", lambda prepared: call(*prepared), after_earlier),
+        Case("Secateur, after a restart", lambda _: call(SecateurMiddleware(LIKE_LANGCHAIN), recorded)),
     ]
     compare("LangChain middleware", {"middleware": own, "edit alone": alone}, ours)
 
 
+def compact(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
 def measure(file: Path) -> None:
-    data = file.read_bytes()
-    messages = json.loads(data)
-    last_reply = max(index for index, message in enumerate(messages) if message["role"] == "assistant")
-    earlier = messages[:last_reply]
+    messages = json.loads(file.read_bytes())
+    data = compact(messages)
+    replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
+    earlier = [messages[:reply] for reply in replies[-2:]]
     print(f"{file.name}, {len(data) / 1e6:.2f} MB: {Pruner(DEFAULT).prune(data, **COLD).decisions}")
     peer = Case("json.loads and json.dumps", lambda _: json.dumps(json.loads(data)).encode())
-    compare("bytes to bytes", {"JSON": peer}, pruner_cases(json.dumps(earlier).encode(), data))
+    compare("bytes to bytes", {"JSON": peer}, pruner_cases([compact(step) for step in earlier], data))
     peer = Case("json.dumps and json.loads", lambda _: json.loads(json.dumps(messages)))
     compare("objects to objects", {"JSON": peer}, pruner_cases(earlier, messages))
-    compare_middleware([to_langchain(message) for message in messages], last_reply)
+    compare_middleware([to_langchain(message) for message in messages], replies)
 
 
 if __name__ == "__main__":

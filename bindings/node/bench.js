@@ -7,6 +7,7 @@ import { pruneMessages } from "ai";
 import { Policy, Pruner } from "secateur";
 
 const ROUNDS = 5;
+const STEPS = 64;
 const ROUND_MS = 150;
 const policy = Policy.load("default");
 // The cache is cold, the window is filling and thinking is not bound, so the policy makes its edits.
@@ -17,12 +18,12 @@ const WARM = { ...COLD, idleMs: 5_000 };
 async function best(cases) {
   const times = cases.map(() => Number.POSITIVE_INFINITY);
   for (let round = 0; round < ROUNDS; round++) {
-    for (const [index, { prepare, run }] of cases.entries()) {
+    for (const [index, { prepare, run, requests = 1 }] of cases.entries()) {
       for (const end = performance.now() + ROUND_MS; performance.now() < end; ) {
         const prepared = prepare?.();
         const start = performance.now();
         run(prepared);
-        times[index] = Math.min(times[index], performance.now() - start);
+        times[index] = Math.min(times[index], (performance.now() - start) / requests);
         await new Promise(setImmediate);
       }
     }
@@ -66,6 +67,24 @@ function secateur(earlier, request) {
   ];
 }
 
+/** The newest requests in turn, with their garbage collection. A shorter one counts as its share of the whole. */
+function manySteps(messages, bytes, replies) {
+  const ends = replies.slice(-STEPS - 2).map((reply) => Buffer.byteLength(JSON.stringify(messages.slice(0, reply))));
+  const list = Buffer.from(bytes);
+  const step = (pruner, end, options) => {
+    list.write("]", end - 1);
+    pruner.prune(list.subarray(0, end), options);
+    list.write(",", end - 1);
+    return pruner;
+  };
+  return {
+    name: `Secateur, mean of ${ends.length - 2} steps`,
+    requests: ends.slice(2).reduce((sum, end) => sum + end / bytes.length, 0),
+    prepare: () => step(step(new Pruner(policy), ends[0], COLD), ends[1], WARM),
+    run: (pruner) => ends.slice(2).map((end) => step(pruner, end, WARM)),
+  };
+}
+
 console.log(`Node ${process.versions.node}, load ${loadavg()[0].toFixed(1)}; a ratio is the peer's time over ours`);
 for (const file of process.argv.slice(2)) {
   const messages = JSON.parse(readFileSync(file));
@@ -86,10 +105,13 @@ for (const file of process.argv.slice(2)) {
       { name: "JSON.parse and JSON.stringify", short: "JSON", run: () => roundTrip(bytes, (same) => same) },
       { name: "the same with pruneMessages", short: "AI SDK", run: () => roundTrip(modelBytes, prune) },
     ],
-    secateur(
-      earlier.map((request) => Buffer.from(JSON.stringify(request))),
-      bytes,
-    ),
+    [
+      ...secateur(
+        earlier.map((request) => Buffer.from(JSON.stringify(request))),
+        bytes,
+      ),
+      manySteps(messages, bytes, replies),
+    ],
   );
   await compare(
     "objects to objects",

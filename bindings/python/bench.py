@@ -21,7 +21,8 @@ from secateur import Policy, Pruner
 from secateur.langchain import SecateurMiddleware
 
 USAGE = ("input", "output", "cacheRead", "cacheWrite")
-RECORDED_STEPS = 500
+RECORDED_STEPS = 400
+STEPS = 64
 ROUNDS = 5
 ROUND_SECONDS = 0.15
 DEFAULT = Policy.load("default")
@@ -38,6 +39,7 @@ class Case:
     name: str
     run: Callable[[Any], object]
     prepare: Callable[[], object] = lambda: None
+    requests: float = 1
     best: float = float("inf")
 
 
@@ -49,7 +51,7 @@ def compare(title: str, peers: dict[str, Case], ours: list[Case]) -> None:
             prepared = case.prepare()
             start = perf_counter()
             case.run(prepared)
-            case.best = min(case.best, perf_counter() - start)
+            case.best = min(case.best, (perf_counter() - start) / case.requests)
     print(f"  {title}")
     for case in [*peers.values(), *ours]:
         ratios = ", ".join(f"{peer.best / case.best:.2f}x {short}" for short, peer in peers.items() if case in ours)
@@ -129,14 +131,17 @@ def compare_middleware(messages: list[AnyMessage], replies: list[int]) -> None:
     def call(middleware: Any, history: list[AnyMessage], reply: AnyMessage = messages[replies[-1]]) -> Any:
         return middleware.wrap_model_call(ModelRequest(model=model, messages=history), lambda _: ModelResponse([reply]))
 
-    def replay(history: list[AnyMessage], steps: list[int]) -> tuple[SecateurMiddleware, list[AnyMessage]]:
+    def replay(steps: list[int], middleware: SecateurMiddleware, history: list[AnyMessage]) -> Any:
         """Gives these replies the state that they would carry after a real run."""
-        middleware, history = SecateurMiddleware(LIKE_LANGCHAIN), [*history]
         for index in steps:
             history[index] = call(middleware, history[:index], history[index]).result[0]
         return middleware, history
 
-    after_earlier = partial(replay, replay(messages, replies[-RECORDED_STEPS:-2])[1], replies[-2:])
+    def warmed(steps: list[int]) -> Callable[[], Any]:
+        _, history = replay(steps[-RECORDED_STEPS:-2], SecateurMiddleware(LIKE_LANGCHAIN), [*messages])
+        return lambda: replay(steps[-2:], SecateurMiddleware(LIKE_LANGCHAIN), [*history])
+
+    after_earlier, newest = warmed(replies), replies[2:][-STEPS:]
     _, recorded = after_earlier()
 
     own = Case("ContextEditingMiddleware", lambda _: call(ContextEditingMiddleware(edits=[edit]), messages))
@@ -146,6 +151,13 @@ def compare_middleware(messages: list[AnyMessage], replies: list[int]) -> None:
     ours = [
         Case("Secateur, first request", lambda _: call(SecateurMiddleware(LIKE_LANGCHAIN), messages)),
         Case("Secateur, next step", lambda prepared: call(*prepared), after_earlier),
+        Case(
+            f"Secateur, mean of {len(newest)} steps",
+            lambda prepared: replay(newest, *prepared),
+            warmed(replies[: -len(newest)]),
+            # A shorter request counts as its share of the whole.
+            requests=sum(newest) / len(messages),
+        ),
         Case("Secateur, after a restart", lambda _: call(SecateurMiddleware(LIKE_LANGCHAIN), recorded)),
     ]
     compare("LangChain middleware", {"middleware": own, "edit alone": alone}, ours)

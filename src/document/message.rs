@@ -30,6 +30,8 @@ pub(crate) struct Message<'a> {
     /// The size estimate counts `extra_size` in place of the text, as OpenClaw does for roles of
     /// its own. The provider bills the text all the same.
     pub flat_size: bool,
+    /// The client moves or removes it on a later request.
+    pub fleeting: bool,
     /// The calls that an assistant message makes, or the one that a result answers.
     pub calls: SmallVec<[u32; 2]>,
     pub thinking: Vec<Thinking>,
@@ -46,6 +48,7 @@ impl<'a> Message<'a> {
             blocks: Vec::with_capacity(usize::from(role != Role::Assistant)),
             extra_size: 0,
             flat_size: false,
+            fleeting: false,
             calls: SmallVec::new(),
             thinking: Vec::new(),
             error: false,

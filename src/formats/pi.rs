@@ -103,3 +103,17 @@ pub(super) fn aside<'a>(source: Value<'_, 'a>, builder: &mut Builder<'a>) -> Mes
     }
     aside
 }
+
+/// OpenClaw ends each request to a provider with a user message of its own, which the next request
+/// lacks. Taken for a prompt, it would make every request a new turn and no request the prefix of another.
+pub(super) fn set_runtime_context_aside(builder: &mut Builder<'_>) {
+    let is_context = |text: &str| {
+        text.starts_with("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>")
+            && text.ends_with("<<<END_OPENCLAW_INTERNAL_CONTEXT>>>")
+    };
+    let Some(message) = builder.tip.map(|node| builder.message(node)) else { return };
+    let is_lone_prompt = message.role == Role::Prompt && message.blocks.len() == 1;
+    if is_lone_prompt && message.texts().any(|text| is_context(text.escaped().source())) {
+        (message.role, message.fleeting) = (Role::Aside, true);
+    }
+}

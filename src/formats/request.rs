@@ -117,6 +117,7 @@ impl<'a> Reader<'_, 'a> {
                 Format::Gemini => gemini::content(message, self.builder),
                 _ => pi::message(message, self.builder),
             }
+            pi::set_runtime_context_aside(self.builder);
             Ok::<(), Fault>(())
         })?;
         match stranger.filter(|_| !recognised) {

@@ -56,7 +56,9 @@ impl Message<'_> {
     /// Clients drop a reply that holds only thinking or nothing, and rewrite what they inject.
     pub fn is_in_history_hash(&self) -> bool {
         self.is_item()
-            || (!self.flat_size && (!self.calls.is_empty() || self.texts().any(|text| text.measure.length > 0)))
+            || (!self.flat_size
+                && !self.fleeting
+                && (!self.calls.is_empty() || self.texts().any(|text| text.measure.length > 0)))
     }
 }
 

@@ -81,7 +81,13 @@ impl Pruner {
             let state = lineage.to_state();
             let outcome = evaluate(program, &request, Some(&state), &Memo::default());
             match outcome.record.as_ref().map_or(Saved::Yes, |record| self.records.save(record, &lineage, now)) {
-                Saved::Yes => return Ok(finish(outcome, None, None)),
+                Saved::Yes => {
+                    // On every request, this is the sign of a client that rewrites its own history.
+                    let is_stranger =
+                        outcome.record.is_some() && lineage.newest().is_none() && !document.exchanges.is_empty();
+                    let circumstance = is_stranger.then_some("no earlier request of this conversation is recorded");
+                    return Ok(finish(outcome, circumstance, None));
+                }
                 Saved::AnotherWasFirst => lineage = self.records.find(&prefixes, now),
                 Saved::StoreIsDown => break,
             }

@@ -72,6 +72,8 @@ async fn prepare(proxy: &Arc<Proxy>, request: Request, exchange: &mut Exchange) 
         return Ok(Request::from_parts(head, body));
     };
 
+    // This stands if the client leaves before there is more to say.
+    exchange.report.finding = Finding::new(Handling::Refused, "the client left before it was sent on");
     let mut bytes = body::receive(body).await?;
     let started = Instant::now();
     let (proxy, encoding, original, now) =

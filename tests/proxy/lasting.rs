@@ -120,6 +120,30 @@ fn edits_survive_an_upstream_failure_and_a_new_credential() {
 }
 
 #[test]
+fn edits_last_though_openclaw_ends_each_request_with_a_message_that_the_next_lacks() {
+    let scene = Scene::new();
+    let (proxy, mut agent) = (scene.eager_proxy(&[]), Agent::new());
+    let context = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\nnone\n<<<END_OPENCLAW_INTERNAL_CONTEXT>>>";
+    let mut summary_with = |ending: &str| {
+        let mut body: Value = serde_json::from_str(&agent.body()).unwrap();
+        body["messages"].as_array_mut().unwrap().push(serde_json::json!({"role": "user", "content": ending}));
+        agent.take(&proxy.post(MESSAGES, body.to_string()));
+        proxy.report()["summary"].as_str().unwrap().to_owned()
+    };
+    let [.., last] = [context; 4].map(&mut summary_with);
+    assert!(last.starts_with("pruned 1 item (clear 1); 1 earlier edit kept"), "{last}");
+}
+
+#[test]
+fn the_log_says_when_a_conversation_is_met_in_its_middle() {
+    let scene = Scene::new();
+    let mut agent = Agent::after(1, &scene.eager_proxy(&["--store", "other.redb"]));
+    let proxy = scene.eager_proxy(&[]);
+    let said = [(); 2].map(|()| agent.step(&proxy)["summary"].as_str().unwrap().contains("no earlier request"));
+    assert_eq!(said, [true, false]);
+}
+
+#[test]
 fn a_token_count_replays_edits_and_changes_nothing() {
     let scene = Scene::new();
     let proxy = scene.eager_proxy(&[]);

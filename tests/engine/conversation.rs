@@ -82,7 +82,6 @@ impl Writer<'_> {
 
     fn envelope(self, messages: Vec<Value>) -> Value {
         let (model, system, tools) = (self.model, "Be brief.", json!([{"name": "read"}]));
-        let lines = messages.iter().enumerate();
         match self.format {
             Format::Pi => messages.into(),
             Format::Anthropic => json!({"model": model, "system": system, "tools": tools, "messages": messages}),
@@ -96,13 +95,15 @@ impl Writer<'_> {
             Format::Gemini => {
                 json!({"systemInstruction": {"parts": [{"text": system}]}, "tools": tools, "contents": messages})
             }
-            Format::ClaudeCode => lines
+            Format::ClaudeCode => messages
+                .iter()
+                .enumerate()
                 .map(|(n, message)| {
                     let parent = n.checked_sub(1).map(|parent| parent.to_string());
                     json!({"type": message["role"], "uuid": n.to_string(), "parentUuid": parent, "message": message})
                 })
                 .collect(),
-            _ => lines.map(|(_, item)| json!({"type": "response_item", "payload": item})).collect(),
+            _ => messages.iter().map(|item| json!({"type": "response_item", "payload": item})).collect(),
         }
     }
 

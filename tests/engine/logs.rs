@@ -101,7 +101,8 @@ mod pi {
         let compaction = path.iter().rev().map(entry).find(|entry| entry["type"] == "compaction");
         let first = compaction.map_or(0, |entry| entry["firstKeptEntryId"].as_str().unwrap().parse().unwrap());
         let kept = path.iter().filter(|id| **id >= first && entry(id)["type"] == "message");
-        let newest = |id: &usize| match path.iter().rev().find(|edit| entry(edit)["targetId"] == id.to_string()) {
+        let newest = |id: &usize| match path.iter().rev().find(|edit| entry(edit)["targetId"] == json!(id.to_string()))
+        {
             Some(edit) => (!entry(edit)["replacement"].is_null()).then(|| edit.to_string()),
             None => Some(id.to_string()),
         };

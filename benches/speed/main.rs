@@ -74,8 +74,8 @@ fn main() {
 }
 
 /// A cold cache and a window that the history overfills, so that every rule has work to do.
-fn options() -> Options {
-    Options { idle: Some(Duration::from_secs(7200)), window: Some(200_000), ..Options::default() }
+fn options(window: u32) -> Options {
+    Options { idle: Some(Duration::from_secs(7200)), window: Some(window), ..Options::default() }
 }
 
 fn best(mut run: impl FnMut()) -> f64 {
@@ -88,10 +88,10 @@ fn best(mut run: impl FnMut()) -> f64 {
     best
 }
 
-fn library(policy: &Policy, input: &[u8], keeps_state: bool) -> f64 {
+fn library(policy: &Policy, input: &[u8], keeps_state: bool, window: u32) -> f64 {
     best(|| {
         let mut state = keeps_state.then(State::default);
-        std::hint::black_box(policy.prune(input, state.as_mut(), &options()).expect("a conversation").to_vec());
+        std::hint::black_box(policy.prune(input, state.as_mut(), &options(window)).expect("a conversation").to_vec());
     })
 }
 
@@ -113,7 +113,7 @@ fn compare(name: &str, format: &str, messages: &[Value]) {
     std::fs::write(&file, &input).expect("room for the input");
 
     let policy = Policy::load("default").expect("built in");
-    let [stateless, stateful] = [false, true].map(|keeps_state| library(&policy, &input, keeps_state));
+    let [stateless, stateful] = [false, true].map(|keeps_state| library(&policy, &input, keeps_state, 200_000));
     let node = printed(Command::new("node").args([ROUND_TRIP, &file, "time"]), false).expect("Node on the PATH");
     let apply = ["apply", &file, "--idle", "2h", "--window", "200000"];
     let command = best(|| run(Command::new(SECATEUR).args(apply)));
@@ -128,13 +128,15 @@ fn compare(name: &str, format: &str, messages: &[Value]) {
 fn growth(recorded: &[Value]) {
     println!("\n| Library, 1 MB to 10 MB | from the logs | many small results |\n|---|--:|--:|");
     let pairs = [Kind::Logs, Kind::ManySmall].map(|kind| {
-        // The same messages ten times over, so that only the amount differs.
+        // The same messages ten times over, in a window that grows with them, so that only the amount differs.
         let once = inputs::conversation(kind, recorded, MEGABYTE);
         [1, 10].map(|times| inputs::written_as("pi", &vec![once.clone(); times].concat()))
     });
     for name in POLICIES {
         let policy = Policy::load(name).expect("built in");
-        let times = pairs.each_ref().map(|pair| pair.each_ref().map(|input| library(&policy, input, false)));
+        let times = pairs
+            .each_ref()
+            .map(|pair| pair.each_ref().map(|input| library(&policy, input, false, input.len() as u32 / 20)));
         println!(
             "| {name} | {} |",
             times.map(|[small, large]| format!("{small:.2} to {large:.1}, {:.1}x", large / small)).join(" | ")

@@ -4,10 +4,12 @@ use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
+use wide::{bytemuck, i8x16};
 
 use super::{Document, Role};
 
 const SHORTEST: usize = 8;
+const WINDOW: usize = 64;
 /// Anything longer is encoded data.
 const LONGEST_LISTED: usize = 64;
 
@@ -15,20 +17,42 @@ const LONGEST_LISTED: usize = 64;
 /// or an inner capital.
 pub(crate) fn each_name<'t>(text: &'t str, mut visit: impl FnMut(&'t str)) {
     let bytes = text.as_bytes();
-    let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
-    let mut start = 0;
-    // Looking from the far end of the shortest name passes over most words without reading them.
-    while let Some(window) = bytes.get(start..start + SHORTEST) {
-        if let Some(gap) = window.iter().rposition(|byte| !is_word(byte)) {
-            start += gap + 1;
-            continue;
+    let is_word = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
+    // A bit for each byte of a window finds the long words without a branch for every short one.
+    // Windows overlap, so that each byte is seen with the seven after it.
+    let mut done = 0;
+    for base in (0..bytes.len()).step_by(WINDOW - SHORTEST) {
+        let letters = word_bits(&bytes[base..]);
+        let pairs = letters & letters >> 1;
+        let fours = pairs & pairs >> 2;
+        let mut eights = fours & fours >> 4;
+        while eights != 0 {
+            let start = base + eights.trailing_zeros() as usize;
+            eights &= eights.wrapping_add(eights & eights.wrapping_neg());
+            if start >= done {
+                done = start + SHORTEST + bytes[start + SHORTEST..].iter().take_while(is_word).count();
+                if !bytes[start].is_ascii_alphabetic() || !bytes[start + 1..done].iter().all(u8::is_ascii_lowercase) {
+                    visit(&text[start..done]);
+                }
+            }
         }
-        let end = start + SHORTEST + bytes[start + SHORTEST..].iter().take_while(|byte| is_word(byte)).count();
-        if !bytes[start].is_ascii_alphabetic() || !bytes[start + 1..end].iter().all(u8::is_ascii_lowercase) {
-            visit(&text[start..end]);
-        }
-        start = end + 1;
     }
+}
+
+/// A bit for each letter, digit and underscore among the first bytes.
+fn word_bits(bytes: &[u8]) -> u64 {
+    let window = bytes
+        .first_chunk()
+        .copied()
+        .unwrap_or_else(|| std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0)));
+    let within = |lane: i8x16, first: u8, last: u8| {
+        lane.simd_gt(i8x16::splat(first as i8 - 1)) & lane.simd_lt(i8x16::splat(last as i8 + 1))
+    };
+    bytemuck::cast::<[u8; WINDOW], [i8x16; 4]>(window).into_iter().rev().fold(0, |bits, lane| {
+        let letters =
+            within(lane | i8x16::splat(0x20), b'a', b'z') | within(lane, b'0', b'9') | within(lane, b'_', b'_');
+        bits << 16 | u64::from(letters.to_bitmask())
+    })
 }
 
 impl Document<'_> {
@@ -65,5 +89,23 @@ impl Document<'_> {
             (0..self.nodes.len() as u32).map(names_of).collect()
         });
         &all[node as usize]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_are_found_wherever_they_fall_in_a_window() {
+        let plain = regex::Regex::new("[A-Za-z0-9_]{8,}").unwrap();
+        let ordinary = regex::Regex::new("^[A-Za-z][a-z]*$").unwrap();
+        let words = format!("a_b Capitalised innerCap é12345678 1234567 {}_ `@[{{/:short_one", "x".repeat(150));
+        for padding in 0..130 {
+            let text = " ".repeat(padding) + &words;
+            let mut found = Vec::new();
+            super::each_name(&text, |name| found.push(name));
+            let expected: Vec<_> =
+                plain.find_iter(&text).map(|word| word.as_str()).filter(|word| !ordinary.is_match(word)).collect();
+            assert_eq!((found.len(), found), (4, expected));
+        }
     }
 }

@@ -78,6 +78,12 @@ pub(super) fn scan(bytes: &[u8]) -> Option<(usize, Measure)> {
     None
 }
 
+/// Where the backslashes are. Text has one every few words, too often for a search that starts anew each time.
+pub(super) fn backslashes(bytes: &[u8]) -> impl Iterator<Item = usize> {
+    let blocks = bytes.chunks(BLOCK).map(|chunk| chunk.first_chunk().map_or_else(|| Block::padded(chunk), Block::new));
+    blocks.enumerate().flat_map(|(index, block)| each_bit(block.equal(b'\\')).map(move |bit| index * BLOCK + bit))
+}
+
 struct Block([i8x16; BLOCK / 16]);
 
 #[inline(always)]

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::Measure;
+use super::measure::backslashes;
 
 /// What stands between the quotes of a valid JSON string.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,16 +38,15 @@ impl<'a> Escaped<'a> {
         let bytes = self.0.as_bytes();
         let mut text = String::new();
         let mut done = 0;
-        for at in memchr::memchr_iter(b'\\', bytes) {
-            if at < done {
-                continue;
+        backslashes(bytes).for_each(|at| {
+            if at >= done {
+                text.reserve(bytes.len() - done);
+                let (character, width) = unescape(&bytes[at..]);
+                text.push_str(self.0.get(done..at).unwrap_or_default());
+                text.push(character.unwrap_or(char::REPLACEMENT_CHARACTER));
+                done = at + width;
             }
-            text.reserve(bytes.len() - done);
-            let (character, width) = unescape(&bytes[at..]);
-            text.push_str(self.0.get(done..at).unwrap_or_default());
-            text.push(character.unwrap_or(char::REPLACEMENT_CHARACTER));
-            done = at + width;
-        }
+        });
         if done == 0 {
             return Cow::Borrowed(self.0);
         }
@@ -76,7 +76,7 @@ impl<'a> Escaped<'a> {
 
 /// The character that the escape at the start of `bytes` stands for, and how many bytes it takes.
 /// No character means half a surrogate pair.
-#[inline]
+#[inline(always)]
 pub(super) fn unescape(bytes: &[u8]) -> (Option<char>, usize) {
     let character = match bytes.get(1) {
         Some(b'n') => '\n',

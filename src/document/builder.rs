@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::pairing::Pairing;
-use super::{Arguments, Call, Derived, Document, Envelope, Exchange, Message, Node, Role, Tip};
+use super::{Arguments, Call, Derived, Document, Envelope, Exchange, Layout, Message, Node, Role, Tip};
 use crate::Format;
 use crate::json::{Escaped, Value};
 
@@ -98,22 +98,26 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Adds a call to the reply that is being read.
-    pub fn call(&mut self, reply: &mut Message<'a>, id: Value<'_, 'a>, tool: Value<'_, 'a>, arguments: Value<'_, 'a>) {
+    /// Adds a call to the reply that is being read, and returns it for what else the format knows.
+    pub fn call(
+        &mut self,
+        reply: &mut Message<'a>,
+        id: Value<'_, 'a>,
+        tool: Value<'_, 'a>,
+        arguments: Value<'_, 'a>,
+    ) -> &mut Call<'a> {
         let (arguments, size) = Arguments::read(arguments);
-        let call = Call { id: id.string().unwrap_or_default(), tool: tool.string().unwrap_or_default(), arguments };
+        let call = Call {
+            id: id.string().unwrap_or_default(),
+            tool: tool.string().unwrap_or_default(),
+            arguments,
+            by_program: false,
+        };
         let index = self.calls.len() as u32;
         self.pairing.add(index);
         reply.extra_size += size;
         reply.calls.push(index);
-        self.calls.push(call);
-    }
-
-    /// Names a call whose format gives it no name.
-    pub fn name_last_call(&mut self, tool: &'static str) {
-        if let Some(call) = self.calls.last_mut() {
-            call.tool = Escaped::new(tool);
-        }
+        self.calls.push_mut(call)
     }
 
     /// A result, paired with its call. `tool` is the name that the result itself gives.
@@ -121,16 +125,18 @@ impl<'a> Builder<'a> {
         let (id, tool) = (id.string().unwrap_or_default(), tool.string());
         let name = tool.unwrap_or_default();
         let paired = self.pairing.answer(&self.calls, id, name).or_else(|| self.answer_by_order(id, tool));
+        let by_program = paired.is_some_and(|index| self.calls[index as usize].by_program);
         let index = match paired.map(|index| (index, &self.calls[index as usize])) {
             Some((index, call)) if tool.is_none_or(|tool| tool.source() == call.tool.source()) => index,
             paired => {
                 let arguments = paired.map_or(Arguments::Unknown, |(_, call)| call.arguments);
-                self.calls.push(Call { id, tool: name, arguments });
+                self.calls.push(Call { id, tool: name, arguments, by_program });
                 self.calls.len() as u32 - 1
             }
         };
         let mut result = Message::new(Role::Result);
         result.calls.push(index);
+        result.layout = if by_program { Layout::Fixed } else { result.layout };
         result
     }
 

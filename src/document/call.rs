@@ -13,6 +13,8 @@ pub(crate) struct Call<'a> {
     pub id: Escaped<'a>,
     pub tool: Escaped<'a>,
     pub arguments: Arguments<'a>,
+    /// A program that the model wrote made the call, and will parse the result.
+    pub by_program: bool,
 }
 
 #[derive(Clone, Copy)]

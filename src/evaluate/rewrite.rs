@@ -18,7 +18,7 @@ pub(super) enum Rewrite {
 
 const UNKNOWN: &str = "its replacement needs an unknown value";
 const BLANK: &str = "its replacement would be blank";
-const UNFIT: &str = "the format has no place for text in it";
+const UNFIT: &str = "the format demands it as it is";
 const MARKERS: &str = "one text block cannot keep its several cache markers";
 const TOO_LONG: &str = "its replacement would be longer than the limit";
 

@@ -58,9 +58,9 @@ pub(super) fn user_content<'a>(content: Value<'_, 'a>, builder: &mut Builder<'a>
     let mut said = Message::new(Role::Prompt);
     PARTS.read(content, &mut said, builder, |kind, part, said, builder| {
         if kind == "tool_result" {
-            let [id, content, error] = part.fields(["tool_use_id", "content", "is_error"]);
+            let [id, content, error, status] = part.fields(["tool_use_id", "content", "is_error", "status"]);
             let mut result = builder.result(id, Value::default());
-            result.error = error.is_true();
+            result.error = error.is_true() || status.word() == "failed";
             PARTS.read_plain(content, &mut result, builder);
             builder.push(result);
             said.role = Role::Aside;
@@ -73,8 +73,8 @@ pub(super) fn reply_content<'a>(content: Value<'_, 'a>, builder: &mut Builder<'a
     let mut reply = Message::new(Role::Assistant);
     PARTS.read(content, &mut reply, builder, |kind, part, reply, builder| match kind {
         "tool_use" => {
-            let [id, tool, arguments] = part.fields(["id", "name", "input"]);
-            builder.call(reply, id, tool, arguments);
+            let [id, tool, arguments, caller] = part.fields(["id", "name", "input", "caller"]);
+            builder.call(reply, id, tool, arguments).by_program = parts::is_program(caller);
         }
         _ => thinking(kind, part).into_iter().for_each(|thinking| reply.think(thinking)),
     });

@@ -30,7 +30,10 @@ impl Vocabulary {
         for part in content.elements() {
             let [kind, text, anthropic_marker, openai_marker] =
                 part.fields(["type", "text", "cache_control", "prompt_cache_breakpoint"]);
-            builder.envelope.cache_lifetime = builder.envelope.cache_lifetime.max(marker_lifetime(anthropic_marker));
+            let stated =
+                || openai_marker.is_object().then(|| time::parse_duration(&openai_marker.get("ttl").word()))?;
+            builder.envelope.cache_lifetime =
+                builder.envelope.cache_lifetime.max(marker_lifetime(anthropic_marker).or_else(stated));
             let (kind, marker) = (kind.word(), anthropic_marker.or(openai_marker));
             if kind == "text" || self.other_texts.contains(&&*kind) {
                 match Block::text(part, text, marker) {
@@ -57,6 +60,11 @@ impl Vocabulary {
 #[inline]
 pub(super) fn marker_lifetime(marker: Value<'_, '_>) -> Option<Milliseconds> {
     marker.is_object().then(|| time::parse_duration(&marker.get("ttl").word()).unwrap_or(5 * time::MINUTE))
+}
+
+/// Whether the `caller` of a call or a result is a program in the provider's sandbox, not the model.
+pub(super) fn is_program(caller: Value<'_, '_>) -> bool {
+    caller.is_object() && caller.get("type").word() != "direct"
 }
 
 /// Counts a system prompt, a system message or the tool definitions.

@@ -3,7 +3,7 @@
 use super::parts::{self, Vocabulary};
 use super::request::Evidence;
 use crate::document::{Block, Builder, Envelope, Exchange, Layout, Message, Removal, Role, Thinking, Wrapper};
-use crate::json::Value;
+use crate::json::{Escaped, Value};
 
 const PARTS: Vocabulary = Vocabulary {
     other_texts: &["input_text", "output_text"],
@@ -107,11 +107,12 @@ fn reasoning(item: Value<'_, '_>) -> Thinking {
 fn call<'a>(kind: &str, item: Value<'_, 'a>, reply: &mut Message<'a>, builder: &mut Builder<'a>) {
     let [id, tool, arguments, input, action, operation] =
         item.fields(["call_id", "name", "arguments", "input", "action", "operation"]);
-    builder.call(reply, id, tool, arguments.or(input).or(action).or(operation));
+    let call = builder.call(reply, id, tool, arguments.or(input).or(action).or(operation));
+    call.by_program = parts::is_program(item.get("caller"));
     if !tool.is_set() {
         // A built-in tool has no name but its type.
         let built_in = CALLS[2..].iter().find(|known| **known == kind).and_then(|kind| kind.strip_suffix("_call"));
-        builder.name_last_call(built_in.unwrap_or_default());
+        call.tool = Escaped::new(built_in.unwrap_or_default());
     }
 }
 
@@ -119,8 +120,10 @@ fn output<'a>(kind: &str, item: Value<'_, 'a>, builder: &mut Builder<'a>) -> Mes
     let [call_id, id, tool, output, status] = item.fields(["call_id", "id", "name", "output", "status"]);
     let mut result = builder.result(if kind == "local_shell_call_output" { call_id.or(id) } else { call_id }, tool);
     result.error = status.word() == "failed";
-    if output.is_object() {
+    if output.is_object() || parts::is_program(item.get("caller")) {
         result.layout = Layout::Fixed;
+    }
+    if output.is_object() {
         if output.get("type").word() == "computer_screenshot" {
             result.blocks.push(Block::image(output, PARTS.new_text, Value::default()));
         }

@@ -232,3 +232,34 @@ fn a_role_that_the_format_lacks_gets_a_note() {
         assert!(report["new_edits"] == 0 && report["notes"][0].as_str().unwrap().contains("role"), "{request}");
     }
 }
+
+#[test]
+fn a_result_that_a_program_will_parse_is_never_edited() {
+    for (caller, anthropic_caller, expected) in
+        [("direct", "direct", "x"), ("program", "code_execution_20260120", "[1]")]
+    {
+        let mut request = anthropic_result(json!("[1]"));
+        request["messages"][0]["content"][0]["caller"] = json!({"type": anthropic_caller});
+        assert_eq!(cleared(&request), {
+            request["messages"][1]["content"][0]["content"] = json!(expected);
+            request
+        });
+        let request = json!({"input": [
+            {"type": "function_call", "call_id": "a", "name": "run", "arguments": "{}", "caller": {"type": caller}},
+            {"type": "function_call_output", "call_id": "a", "output": "[1]"},
+        ]});
+        assert_eq!(cleared(&request)["input"][1]["output"], expected);
+    }
+}
+
+#[test]
+fn a_failed_status_is_an_error_and_a_breakpoint_gives_its_lifetime() {
+    let mut failed = anthropic_result(json!("old"));
+    failed["messages"][1]["content"][0]["status"] = json!("failed");
+    assert_eq!(pruned_texts(&rule("results", "{error}"), failed.to_string().as_bytes()), ["true"]);
+
+    let part =
+        json!({"type": "input_text", "text": "old", "prompt_cache_breakpoint": {"mode": "explicit", "ttl": "12h"}});
+    let request = json!({"input": [{"type": "function_call_output", "call_id": "a", "output": [part]}]});
+    assert_eq!(pruned_texts(&rule("results", "{cache_ttl}"), request.to_string().as_bytes()), ["12h"]);
+}

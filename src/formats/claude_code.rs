@@ -20,7 +20,7 @@ const INJECTED_TAGS: [&str; 3] = ["<local-command-stdout>", "<local-command-stde
 pub(super) fn recognises(entry: Value<'_, '_>) -> bool {
     let [kind, message, uuid, session, leaf] = entry.fields(["type", "message", "uuid", "sessionId", "leafUuid"]);
     let spoken = matches!(&*kind.word(), "user" | "assistant") && message.is_object();
-    spoken || (kind.is_set() && uuid.or(session).or(leaf).is_set())
+    spoken || kind.word() == "file-history-snapshot" || (kind.is_set() && uuid.or(session).or(leaf).is_set())
 }
 
 pub(super) struct Reader<'a> {

@@ -78,6 +78,9 @@ impl<'l> Simulation<'l> {
     fn notes(&self) -> Vec<String> {
         let requests = &self.log.requests;
         let mut notes = self.log.document.notes.clone();
+        if requests.is_empty() {
+            notes.push("it records no request".to_owned());
+        }
         let untimed = requests.iter().filter(|recorded| recorded.request.now.is_none()).count();
         if untimed > 0 {
             notes.push(format!(

@@ -105,11 +105,14 @@ impl Needs {
     }
 }
 
+/// An item, and what an edit made of it.
+type ItemEdit = (usize, Arc<[Slot]>);
+
 /// Checks one policy's requests against the needs.
 pub(super) struct Watch<'n> {
     needs: &'n Needs,
-    /// For each quotation, the edits whose new text has it, with their items.
-    kept: HashMap<usize, Vec<(usize, Arc<[Slot]>)>>,
+    /// For each quotation, the edits whose new text has it.
+    kept: HashMap<usize, Vec<ItemEdit>>,
     /// The nodes of the results that a miss has fetched again.
     restored: HashSet<u32>,
 }
@@ -143,7 +146,7 @@ impl<'n> Watch<'n> {
                 self.restored.contains(node)
                     || item_at(view, *node).is_some_and(|item| view.items[item].slots.is_none())
             };
-            let is_current = |(item, slots): &(usize, Arc<[Slot]>)| {
+            let is_current = |(item, slots): &ItemEdit| {
                 view.items
                     .get(*item)
                     .and_then(|item| item.slots.as_ref())

@@ -34,6 +34,8 @@ use upstream::Upstream;
 
 /// How often the policy's files and the store are looked after.
 const UPKEEP: Duration = Duration::from_millis(250);
+/// Enough to keep the cores busy while others wait for the store. More would only take memory.
+const PRUNING_AT_ONCE: usize = 64;
 /// The official SDKs give up on a reply after this long.
 const LONGEST_SHUTDOWN: Duration = Duration::from_secs(600);
 
@@ -59,7 +61,9 @@ struct Proxy {
 
 /// Serves until the process is told to stop, and then until the open replies have ended.
 pub(crate) fn serve(settings: Settings) -> Result<(), Error> {
-    let runtime = tokio::runtime::Runtime::new().map_err(failed("cannot start"))?;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(PRUNING_AT_ONCE).build();
+    let runtime = runtime.map_err(failed("cannot start"))?;
     let upstream = Upstream::new(&settings.upstream)?;
     let listener = runtime
         .block_on(TcpListener::bind(&settings.listen))

@@ -18,7 +18,7 @@ use crate::state::{Digest, Record};
 use crate::time::{self, HOUR, Milliseconds};
 
 const LIFETIME: Milliseconds = 30 * 24 * HOUR;
-const MEMORY_BYTES: u64 = 64 << 20;
+const MEMORY_BYTES: u64 = 32 << 20;
 /// Requests that one outage can leave to be recorded after it.
 const MOST_UNSAVED: usize = 100_000;
 
@@ -70,12 +70,13 @@ fn expiry(now: Milliseconds) -> Milliseconds {
     (now / HOUR + 1) * HOUR + LIFETIME
 }
 
+/// About the bytes that a record takes in memory, with the cache's and the allocator's overhead.
 fn weight(record: &Record) -> u32 {
     let texts = record.edits.iter().flat_map(|edit| edit.blocks.iter()).map(|slot| match slot {
-        Slot::Text(text) => 200 + text.escaped().source().len(),
+        Slot::Text(text) => 500 + text.escaped().source().len(),
         Slot::Kept | Slot::Removed => 100,
     });
-    u32::try_from(500 + texts.sum::<usize>()).unwrap_or(u32::MAX)
+    u32::try_from(800 + texts.sum::<usize>()).unwrap_or(u32::MAX)
 }
 
 impl Records {
@@ -117,7 +118,10 @@ impl Records {
         if keys.is_empty() {
             return true;
         }
-        let Some(records) = self.observe(self.store.load(keys, now)) else { return false };
+        // A store that is full can still be read, so a read does not show that it is back.
+        let Some(records) = self.store.load(keys, now).map_or_else(|error| self.observe(Err(error)), Some) else {
+            return false;
+        };
         for record in records {
             let key = record.history;
             let record = locked(&self.unsaved).get(&key).cloned().unwrap_or_else(|| Arc::new(record));

@@ -102,9 +102,11 @@ fn bad_settings_stop_it_at_the_start_and_quote_no_password() {
     let scene = Scene::new();
     let (url, taken) = (&*scene.provider.url, scene.provider.url.trim_start_matches("http://"));
     let (with_user, free) = (format!("http://me:hunter2@{taken}"), "127.0.0.1:0");
+    let own = std::net::TcpListener::bind(free).unwrap().local_addr().unwrap().to_string();
     for (upstream, listen, store, message) in [
         (taken, free, "new.redb", "must be an http or https URL"),
         (&with_user, free, "new.redb", "takes no user, password or query"),
+        (&format!("http://{own}"), &own, "new.redb", "the proxy's own address"),
         (url, taken, "new.redb", "cannot listen on"),
         (url, free, "eager.prune", "cannot use the store eager.prune"),
         (url, free, &format!("postgres://me:hunter2@{taken}"), "cannot use the Redis store"),

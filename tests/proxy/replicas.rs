@@ -139,3 +139,18 @@ fn records_are_renewed_by_use_and_restored_from_memory() {
     agent.step(&start("note=second"));
     assert_eq!((scene.count("first"), scene.count("second")), (3, 1));
 }
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_record_of_another_format_version_is_reported_and_not_misread() {
+    let (scene, redis) = (Scene::new(), Redis::start());
+    let agent = Agent::after(3, &scene.eager_proxy(&["--store", &redis.url]));
+    for key in redis.keys() {
+        let newer = redis.ask::<String>(&["GET", &key]).unwrap().replace("\"version\":1", "\"version\":2");
+        redis.ask::<()>(&["SET", &key, &newer]).unwrap();
+    }
+    let proxy = scene.eager_proxy(&["--store", &redis.url]);
+    assert_eq!(proxy.post(MESSAGES, agent.body()).status(), 200);
+    proxy.logged("a record has format version 2, and this release reads version 1");
+    assert_eq!(scene.provider.last_text(), agent.body());
+}

@@ -89,7 +89,12 @@ def _reply(message: AIMessage) -> list[Any]:
     blocks: list[Any] = []
     if message.additional_kwargs:
         blocks += [_thinking(block) for key in _THINKING_KEYS for block in message.additional_kwargs.get(key) or ()]
+    # The result of a call that the model's own program made must stay as it is.
+    callers: dict[str | None, Any] = {}
     if not isinstance(message.content, str):
+        for block in message.content:
+            if isinstance(block, dict) and ("caller" in block or "extras" in block):
+                callers[block.get("call_id") or block.get("id")] = _member("caller", block, block.get("extras"))
         # `tool_calls` says the same as `tool_use` blocks, and is what LangChain sends.
         kept = (block for block in message.content if _type(block) != "tool_use")
         blocks += [_thinking(block) if _is_thinking(block) else _block(block) for block in kept]
@@ -97,6 +102,8 @@ def _reply(message: AIMessage) -> list[Any]:
         blocks.append({"type": "text", "text": message.content})
     for call in (*message.tool_calls, *message.invalid_tool_calls):
         blocks.append({"type": "tool_use", "id": call.get("id"), "name": call.get("name"), "input": call.get("args")})
+        if callers:
+            blocks[-1]["caller"] = callers.get(call.get("id"))
     return blocks
 
 

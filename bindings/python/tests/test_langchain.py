@@ -175,6 +175,15 @@ def test_signed_thinking_is_found_wherever_an_integration_keeps_it(fields):
     assert "sealed" in repr(messages)
 
 
+@pytest.mark.parametrize(("kind", "text"), [("direct", "[read: gone] some"), ("code_execution", "some long output")])
+def test_a_result_that_a_program_will_parse_is_left_alone(kind, text):
+    caller = {"caller": {"type": kind, "tool_id": "program"}}
+    for block in ({"type": "tool_use", "id": "a", **caller}, {"type": "tool_call", "id": "a", "extras": caller}):
+        messages = [*one_read(), AIMessage("Done.")]
+        messages[1].content = [block]
+        assert step(SecateurMiddleware(CLEAR), messages)[0][2].content == text
+
+
 def test_blocks_that_no_rule_touches_keep_their_form():
     picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
     file = {"type": "file", "base64": "AAAA", "mime_type": "application/pdf"}

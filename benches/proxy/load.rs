@@ -13,7 +13,6 @@ use crate::{Conversation, percentile, source, start_proxy};
 const CONVERSATIONS: usize = 200;
 const REQUESTS_IN_ONE: usize = 40;
 const SAMPLES: u32 = 6;
-const DURATION: Duration = Duration::from_secs(60);
 const NAME_CHARS: usize = 16;
 
 #[derive(Default)]
@@ -59,6 +58,8 @@ fn resident_megabytes(proxy: &Proxy) -> String {
 }
 
 pub fn run(home: &Path) {
+    let seconds = std::env::var("SECATEUR_BENCH_SECONDS").map_or(60, |seconds| seconds.parse().unwrap());
+    let duration = Duration::from_secs(seconds);
     let provider = async |body: Bytes| blake3::hash(&body).to_hex().to_string();
     let direct = harness::serve(Router::new().fallback(provider));
     let policy =
@@ -66,14 +67,14 @@ pub fn run(home: &Path) {
     std::fs::write(home.join("load.prune"), policy).unwrap();
     let proxy = start_proxy(home, &direct, "load.prune");
 
-    println!("{CONVERSATIONS} conversations at once, without a pause, for {DURATION:?}");
+    println!("{CONVERSATIONS} conversations at once, without a pause, for {duration:?}");
     println!("way     requests/s  median ms  99th ms  errors  wrong bodies  proxy's MB in memory");
-    for (way, url, prunes) in [("direct", &direct, false), ("proxy", &proxy.url, true)] {
-        let end = Instant::now() + DURATION;
+    for (way, url, prunes) in [("proxy", &proxy.url, true), ("direct", &direct, false)] {
+        let end = Instant::now() + duration;
         let lanes: Vec<_> =
             (0..CONVERSATIONS).map(|lane| RUNTIME.spawn(converse(url.clone(), lane, prunes, end))).collect();
         let memory = (0..SAMPLES).filter(|_| prunes).map(|_| {
-            std::thread::sleep(DURATION / SAMPLES);
+            std::thread::sleep(duration / SAMPLES);
             resident_megabytes(&proxy)
         });
         let memory = memory.collect::<Vec<_>>().join(" ");
@@ -85,7 +86,7 @@ pub fn run(home: &Path) {
         }
         let Tally { mut times, errors, wrong } = all;
         let (rate, median, slow) =
-            (times.len() as u64 / DURATION.as_secs(), percentile(&mut times, 50), percentile(&mut times, 99));
+            (times.len() as u64 / seconds, percentile(&mut times, 50), percentile(&mut times, 99));
         println!("{way:7} {rate:10} {median:10.1} {slow:8.1} {errors:7} {wrong:13}  {memory}");
         assert_eq!((errors, wrong), (0, 0));
     }

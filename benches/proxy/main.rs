@@ -1,7 +1,8 @@
 //! What the proxy adds to a request, beside the same load sent straight to a mock provider.
 //!
 //! `cargo bench --bench proxy` runs both parts; `-- latency` or `-- load` runs one. With
-//! `SECATEUR_BENCH_STORE=redis://…`, the proxy uses that store.
+//! `SECATEUR_BENCH_STORE=redis://…`, the proxy uses that store, and `SECATEUR_BENCH_SECONDS` sets
+//! how long the load lasts.
 
 #[path = "../../tests/proxy/harness.rs"]
 #[allow(dead_code)]

@@ -89,8 +89,12 @@ pub(super) fn each<'f, T: Send>(
         }
     }
     if results.read.is_empty() {
-        results.report_unreadable();
-        return Err(Failure::usage("no logs to replay; name .jsonl or .json files, or folders that hold them"));
+        let none = "no logs to replay; name .jsonl or .json files, or folders that hold them";
+        return Err(Failure::usage(if results.report_unreadable() == Status::Done {
+            none
+        } else {
+            "no log could be read"
+        }));
     }
     Ok(results)
 }

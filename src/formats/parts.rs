@@ -88,11 +88,14 @@ pub(super) fn thinking(block: Value<'_, '_>, text: Value<'_, '_>, seal: Value<'_
     Thinking { size: weight(text) + seal, signed: seal > 0, removal: Removal::Element(block.span()) }
 }
 
-/// A moment, written as RFC 3339 or as milliseconds since the epoch.
+/// A moment, written as RFC 3339 or as a number since the epoch.
 pub(super) fn moment(value: Value<'_, '_>) -> Option<Milliseconds> {
+    /// As milliseconds these would be early 1970, so they are seconds.
+    const SECONDS: std::ops::Range<f64> = 1e9..1e10;
+    let milliseconds = |number: f64| if SECONDS.contains(&number) { number * 1e3 } else { number } as Milliseconds;
     match value.string() {
         Some(text) => time::parse_moment(&text.word()),
-        None => value.number().map(|number| number as Milliseconds).filter(|moment| *moment > 0),
+        None => value.number().map(milliseconds).filter(|moment| *moment > 0),
     }
 }
 

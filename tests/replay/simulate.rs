@@ -43,6 +43,14 @@ fn a_hit_refreshes_the_cache_and_a_pause_of_its_lifetime_ends_it() {
 }
 
 #[test]
+fn timestamps_in_seconds_give_the_same_pauses() {
+    let log = Session::new(SONNET).step().pause(600).step().to_string();
+    let in_seconds = regex::Regex::new(r#"("timestamp":\d{10})000"#).unwrap().replace_all(&log, "$1");
+    assert_ne!(in_seconds, log);
+    assert_dollars(&priced(in_seconds, "", "")["cost"], sonnet(0.0, 22_000.0));
+}
+
+#[test]
 fn a_log_that_writes_for_an_hour_pays_double_and_stays_warm() {
     let log = Session::new(SONNET)
         .step()

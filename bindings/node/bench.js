@@ -11,7 +11,7 @@ const STEPS = 64;
 const ROUND_MS = 150;
 const policy = Policy.load("default");
 // The cache is cold, the window is filling and thinking is not bound, so the policy makes its edits.
-const COLD = { model: "claude-sonnet-4-5", window: 200_000, idleMs: 3_600_000 };
+const COLD = { model: "claude-sonnet-4-5", idleMs: 3_600_000 };
 const WARM = { ...COLD, idleMs: 5_000 };
 
 /** The best time of each case. They take turns, so that a busy moment does not fall on one alone. */
@@ -89,6 +89,8 @@ console.log(`Node ${process.versions.node}, load ${loadavg()[0].toFixed(1)}; a r
 for (const file of process.argv.slice(2)) {
   const messages = JSON.parse(readFileSync(file));
   const bytes = Buffer.from(JSON.stringify(messages));
+  // A small file gets a small window, so that it too is pruned.
+  COLD.window = WARM.window = Math.min(200_000, Math.ceil(bytes.length / 4));
   const replies = [...messages.keys()].filter((index) => messages[index].role === "assistant");
   const earlier = replies.slice(-2).map((reply) => messages.slice(0, reply));
   const modelMessages = messages.map(toModelMessage);

@@ -26,7 +26,7 @@ ROUNDS = 5
 ROUND_SECONDS = 0.15
 DEFAULT = Policy.load("default")
 # The cache is cold, the window is filling and thinking is not bound, so the policy makes its edits.
-COLD: dict[str, Any] = {"model": "claude-sonnet-4-5", "window": 200_000, "idle": 3600}
+COLD: dict[str, Any] = {"model": "claude-sonnet-4-5", "idle": 3600}
 WARM = {**COLD, "idle": 5}
 # Both middlewares clear all but three results. The trigger is low enough for a small file to pass it.
 TRIGGER = 1000
@@ -169,6 +169,8 @@ def compact(value: object) -> bytes:
 def measure(file: Path) -> None:
     messages = json.loads(file.read_bytes())
     data = compact(messages)
+    # A small file gets a small window, so that it too is pruned.
+    COLD["window"] = WARM["window"] = min(200_000, len(data) // 4)
     replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
     earlier = [messages[:reply] for reply in replies[-2:]]
     print(f"{file.name}, {len(data) / 1e6:.2f} MB: {Pruner(DEFAULT).prune(data, **COLD).decisions}")

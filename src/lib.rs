@@ -20,6 +20,7 @@
 // The command line uses more of the crate's insides than the library's own API does.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+mod bookmark;
 mod changes;
 mod content;
 mod cost;
@@ -51,6 +52,7 @@ mod time;
 #[doc(hidden)]
 pub mod cli;
 
+pub use bookmark::Bookmark;
 pub use decisions::Decisions;
 pub use error::{Error, Position};
 pub use formats::Format;

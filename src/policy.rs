@@ -10,7 +10,7 @@ use crate::language::program::Program;
 use crate::models::Model;
 use crate::splice::{self, Patch};
 use crate::state::{self, Record};
-use crate::{Decisions, Diagnostics, Error, Format, Models, PolicyBuilder, State, time};
+use crate::{Bookmark, Decisions, Diagnostics, Error, Format, Models, PolicyBuilder, State, time};
 
 /// A checked policy. Compile it once, and share it between conversations and threads.
 pub struct Policy {
@@ -84,14 +84,39 @@ impl Policy {
         state: Option<&mut State>,
         options: &Options,
     ) -> Result<Pruned<'a>, Error> {
-        let document = Document::read(input, options.format)?;
-        let request = Request::next(&document, options, options.now());
+        Ok(self.prune_document(input, &Document::read(input, options.format)?, state, options))
+    }
+
+    /// [`Policy::prune`] for a process that sees one conversation's requests in turn. The result is
+    /// the same, but the messages that a request shares with the earlier ones are not read again.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Policy::prune`].
+    pub fn prune_from<'a>(
+        &self,
+        bookmark: &mut Bookmark,
+        input: &'a [u8],
+        state: Option<&mut State>,
+        options: &Options,
+    ) -> Result<Pruned<'a>, Error> {
+        bookmark.read(input, options.format, |document| self.prune_document(input, document, state, options))
+    }
+
+    fn prune_document<'a>(
+        &self,
+        input: &'a [u8],
+        document: &Document<'_>,
+        state: Option<&mut State>,
+        options: &Options,
+    ) -> Pruned<'a> {
+        let request = Request::next(document, options, options.now());
         let pruned =
             Pruned::new(input, evaluate::evaluate(&self.program, &request, state.as_deref(), &Memo::default()));
         if let Some((state, record)) = state.zip(pruned.record.clone()) {
             state.insert(record);
         }
-        Ok(pruned)
+        pruned
     }
 }
 

@@ -7,7 +7,7 @@ use super::{Arguments, Call, Derived, Document, Envelope, Exchange, Layout, Mess
 use crate::Format;
 use crate::json::{Escaped, Value};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Builder<'a> {
     pub tip: Tip,
     pub envelope: Envelope<'a>,

@@ -45,6 +45,8 @@ pub(crate) struct Document<'a> {
 pub(crate) struct Derived {
     /// For each node, the hash of the history up to it.
     pub histories: OnceLock<Vec<Digest>>,
+    /// The first of those, where an earlier request has worked them out.
+    pub first_histories: Vec<Digest>,
     /// For each node, the hash of its content.
     pub contents: OnceLock<Vec<OnceLock<Digest>>>,
     pub lineage: OnceLock<Lineage>,
@@ -63,7 +65,7 @@ pub(crate) struct Node {
 }
 
 /// What a document says about its next request, beside the history.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Envelope<'a> {
     pub model: Option<Cow<'a, str>>,
     pub window: Option<u32>,
@@ -86,7 +88,7 @@ impl Envelope<'_> {
 impl<'a> Document<'a> {
     /// Reads `bytes` as `format`, or as the format that they show.
     pub fn read(bytes: &'a [u8], format: Option<Format>) -> Result<Self, Error> {
-        crate::formats::read(bytes, format).map_err(|fault| fault.within(bytes))
+        crate::formats::read(bytes, format, &mut Default::default()).map_err(|fault| fault.within(bytes))
     }
 
     pub fn message(&self, node: u32) -> &Message<'a> {

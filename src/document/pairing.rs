@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::Call;
 use crate::json::Escaped;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Pairing<'a> {
     /// Every call that a reply has made.
     made: Vec<Made>,
@@ -24,6 +24,7 @@ pub(super) struct Pairing<'a> {
     indexed: usize,
 }
 
+#[derive(Clone)]
 struct Made {
     call: u32,
     batch: u32,

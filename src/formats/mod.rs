@@ -17,6 +17,8 @@ mod responses;
 use std::fmt;
 use std::str::FromStr;
 
+pub(crate) use request::{Place, Resumption};
+
 use crate::document::{Builder, Document};
 use crate::error::{Error, Fault};
 use crate::limits;
@@ -87,7 +89,11 @@ impl FromStr for Format {
     }
 }
 
-pub(crate) fn read(bytes: &[u8], format: Option<Format>) -> Result<Document<'_>, Fault> {
+pub(crate) fn read<'a>(
+    bytes: &'a [u8],
+    format: Option<Format>,
+    resumption: &mut Resumption<'_, 'a>,
+) -> Result<Document<'a>, Fault> {
     if bytes.len() > limits::INPUT_BYTES {
         return Err(Fault::new(0, format!("larger than the limit of {} MiB", limits::INPUT_BYTES >> 20)));
     }
@@ -100,7 +106,7 @@ pub(crate) fn read(bytes: &[u8], format: Option<Format>) -> Result<Document<'_>,
     };
     let mut builder = Builder::default();
     if !matches!(format, Some(Format::ClaudeCode | Format::Codex))
-        && let Some(format) = request::read(text, format, &mut builder)?
+        && let Some(format) = request::read(text, format, &mut builder, resumption)?
     {
         return if text.len() < bytes.len() {
             Err(not_text(text.len()))

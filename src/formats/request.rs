@@ -31,9 +31,10 @@ pub(super) fn read<'a>(
     text: &'a str,
     format: Option<Format>,
     builder: &mut Builder<'a>,
+    resumption: &mut Resumption<'_, 'a>,
 ) -> Result<Option<Format>, Fault> {
     let mut scanner = Scanner::new(text);
-    let mut reader = Reader { builder, given: format, proven: None, hinted: None, steps: responses::Steps::default() };
+    let mut reader = Reader { builder, given: format, progress: Progress::default(), resumption };
     let found = match scanner.peek() {
         Some(b'[') => Some(reader.history(&mut scanner, Format::Pi)?),
         Some(b'{') => reader.body(&mut scanner)?,
@@ -49,15 +50,49 @@ pub(super) fn read<'a>(
     Ok(found)
 }
 
-struct Reader<'b, 'a> {
-    builder: &'b mut Builder<'a>,
-    given: Option<Format>,
+/// A reading as it stood after one message of the history.
+pub(crate) struct Place<'a> {
+    /// Where that message ends.
+    pub position: usize,
+    builder: Builder<'a>,
+    progress: Progress,
+}
+
+impl Place<'_> {
+    /// How many nodes no later message can change.
+    pub fn settled_nodes(&self) -> usize {
+        self.progress.steps.open.map_or(self.builder.node_count(), |open| open as usize)
+    }
+}
+
+/// Where a reading takes up an earlier one, and where it leaves a place for a later one.
+#[derive(Default)]
+pub(crate) struct Resumption<'p, 'a> {
+    /// From a text that is the same up to there, read with the same format given.
+    pub from: Option<&'p Place<'a>>,
+    /// Asks for the place after the last message that ends before this offset.
+    pub mark_before: Option<usize>,
+    pub marked: Option<Place<'a>>,
+}
+
+/// What the messages so far have shown.
+#[derive(Clone, Default)]
+struct Progress {
     proven: Option<Format>,
     hinted: Option<Format>,
+    recognised: bool,
+    first_message: Option<usize>,
     steps: responses::Steps,
 }
 
-impl<'a> Reader<'_, 'a> {
+struct Reader<'b, 'p, 'a> {
+    builder: &'b mut Builder<'a>,
+    given: Option<Format>,
+    progress: Progress,
+    resumption: &'b mut Resumption<'p, 'a>,
+}
+
+impl<'a> Reader<'_, '_, 'a> {
     fn body(&mut self, scanner: &mut Scanner<'a>) -> Result<Option<Format>, Fault> {
         let mut found = None;
         scanner.members(|key, scanner| {
@@ -98,34 +133,47 @@ impl<'a> Reader<'_, 'a> {
     }
 
     fn format(&self) -> Option<Format> {
-        self.given.or(self.proven).or(self.hinted)
+        self.given.or(self.progress.proven).or(self.progress.hinted)
     }
 
     /// Messages that show no format read the same in all, so `usual` stands in until one does.
     fn history(&mut self, scanner: &mut Scanner<'a>, usual: Format) -> Result<Format, Fault> {
-        let (mut stranger, mut recognised) = (None, false);
-        scanner.elements(|message| {
-            recognised = recognised || message.get("role").string().is_some() || self.is_item(message);
-            stranger = stranger.or(Some(message.span().start()));
+        if let Some(place) = self.resumption.from {
+            (*self.builder, self.progress) = (place.builder.clone(), place.progress.clone());
+        }
+        let mut done = self.resumption.from.map(|place| place.position);
+        scanner.elements(done, |message| {
+            self.mark(done.replace(message.span().end()), message.span().end());
+            self.progress.recognised =
+                self.progress.recognised || message.get("role").string().is_some() || self.is_item(message);
+            self.progress.first_message.get_or_insert(message.span().start());
             if self.given.is_none() {
                 self.examine(message)?;
             }
             match self.format().unwrap_or(usual) {
                 Format::Anthropic => anthropic::message(message, self.builder),
                 Format::OpenAiChat => chat::message(message, self.builder),
-                Format::OpenAiResponses => self.steps.item(message, self.builder),
+                Format::OpenAiResponses => self.progress.steps.item(message, self.builder),
                 Format::Gemini => gemini::content(message, self.builder),
                 _ => pi::message(message, self.builder),
             }
             pi::set_runtime_context_aside(self.builder);
             Ok::<(), Fault>(())
         })?;
-        match stranger.filter(|_| !recognised) {
+        self.mark(done, usize::MAX);
+        match self.progress.first_message.filter(|_| !self.progress.recognised) {
             Some(offset) => Err(Fault::new(
                 offset,
                 "expected messages, each an object with a `role`; a log has one entry a line, and no list around them",
             )),
             None => Ok(self.format().unwrap_or(usual)),
+        }
+    }
+
+    fn mark(&mut self, done: Option<usize>, next_end: usize) {
+        if let Some(position) = self.resumption.mark_before.take_if(|limit| next_end >= *limit).and(done) {
+            let place = Place { position, builder: self.builder.clone(), progress: self.progress.clone() };
+            self.resumption.marked = Some(place);
         }
     }
 
@@ -136,7 +184,7 @@ impl<'a> Reader<'_, 'a> {
 
     fn examine(&mut self, message: Value<'_, 'a>) -> Result<(), Fault> {
         // Once the format is proven, only a result in another's shape could go unseen and matter.
-        if let Some(proven) = self.proven {
+        if let Some(proven) = self.progress.proven {
             let role = message.get("role").word();
             let foreign = match &*role {
                 "toolResult" => Format::Pi,
@@ -154,8 +202,8 @@ impl<'a> Reader<'_, 'a> {
             return Err(Fault::new(message.span().start(), cause));
         }
         match EXAMINERS.iter().rev().map(|(format, examine)| (examine(message), *format)).max_by_key(|found| found.0) {
-            Some((Evidence::Proof, format)) => self.proven = Some(format),
-            Some((Evidence::Hint, format)) => self.hinted = Some(format),
+            Some((Evidence::Proof, format)) => self.progress.proven = Some(format),
+            Some((Evidence::Hint, format)) => self.progress.hinted = Some(format),
             _ => {}
         }
         Ok(())

@@ -48,9 +48,10 @@ pub(super) fn lone_prompt<'a>(input: Value<'_, 'a>, builder: &mut Builder<'a>) {
 }
 
 /// Gathers the items of one reply into one assistant message.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Steps {
-    open: Option<u32>,
+    /// The reply that later items may still add to.
+    pub open: Option<u32>,
 }
 
 impl Steps {

@@ -59,12 +59,16 @@ impl<'a> Scanner<'a> {
         Ok(Value::new(self.text, &self.nodes))
     }
 
-    /// Visits each element of the array that [`Self::peek`] has found.
+    /// Visits each element of the array that [`Self::peek`] has found, or those after the one that ends at `after`.
     pub fn elements<E: From<SyntaxError>>(
         &mut self,
+        after: Option<usize>,
         mut visit: impl FnMut(Value<'_, 'a>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut next = self.step(|cursor| Ok(cursor.parser.next_array()?))?;
+        self.position = after.unwrap_or(self.position);
+        let mut next = self.step(|cursor| {
+            Ok(if after.is_some() { cursor.parser.array_step() } else { cursor.parser.next_array() }?)
+        })?;
         while next.is_some() {
             visit(self.value()?)?;
             next = self.step(|cursor| Ok(cursor.parser.array_step()?))?;

@@ -68,8 +68,9 @@ impl Document<'_> {
     pub fn history_digest(&self, node: u32) -> Digest {
         self.derived.histories.get_or_init(|| {
             let mut digests: Vec<Digest> = Vec::with_capacity(self.nodes.len());
+            digests.extend(&self.derived.first_histories);
             let mut fields = Fields::default();
-            for node in &self.nodes {
+            for node in self.nodes.iter().skip(digests.len()) {
                 let parent = node.parent.map_or_else(Digest::default, |parent| digests[parent as usize]);
                 let message = &self.messages[node.message as usize];
                 fields.0.clear();

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use napi::bindgen_prelude::{BufferSlice, Either, Env};
 use napi_derive::napi;
-use secateur::{Error, Models, Options, PolicyBuilder};
+use secateur::{Bookmark, Error, Models, Options, PolicyBuilder};
 
 /// An error's status becomes its `code` in JavaScript.
 type Result<T> = napi::Result<T, &'static str>;
@@ -100,11 +100,13 @@ impl Engine {
         part_bounds: Option<&[u32]>,
     ) -> Result<Outcome<'env>> {
         let options = circumstances.options(&self.models)?;
-        let pruned = self.policy.prune(request, Some(&mut state.inner), &options).map_err(|error| match error {
-            // A place in JSON that the caller never saw would only mislead.
-            Error::Input { cause, .. } if part_bounds.is_some() => refuse(cause),
-            error => throw(error),
-        })?;
+        let pruned = self.policy.prune_from(&mut state.bookmark, request, Some(&mut state.inner), &options).map_err(
+            |error| match error {
+                // A place in JSON that the caller never saw would only mislead.
+                Error::Input { cause, .. } if part_bounds.is_some() => refuse(cause),
+                error => throw(error),
+            },
+        )?;
         let output = match part_bounds {
             _ if !pruned.is_changed() => None,
             Some(bounds) => {
@@ -123,6 +125,7 @@ impl Engine {
 #[derive(Default)]
 pub struct State {
     inner: secateur::State,
+    bookmark: Bookmark,
 }
 
 #[napi]

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
-use secateur::{Error, Models, Options, PolicyBuilder};
+use secateur::{Bookmark, Error, Models, Options, PolicyBuilder};
 
 use encode::Encoded;
 use history::History;
@@ -77,7 +77,8 @@ impl Engine {
         let fresh = if bytes.is_none() && history.is_none() { Encoded::new(request)? } else { Encoded::default() };
         let encoded = history.as_ref().map_or(&fresh, |history| &history.encoded);
         let prune = || {
-            let pruned = self.policy.prune(bytes.unwrap_or(&encoded.json), Some(&mut state.lock()), &options)?;
+            let (state, bookmark) = &mut *state.lock();
+            let pruned = self.policy.prune_from(bookmark, bytes.unwrap_or(&encoded.json), Some(state), &options)?;
             let output = match bytes {
                 _ if !pruned.is_changed() => None,
                 Some(_) => Some(pruned.to_vec()),
@@ -119,11 +120,11 @@ impl Circumstances {
 
 #[pyclass(frozen, module = "secateur._native")]
 #[derive(Default)]
-struct State(Mutex<secateur::State>);
+struct State(Mutex<(secateur::State, Bookmark)>);
 
 impl State {
     /// Only called without the GIL, so that a thread which waits here holds up no other.
-    fn lock(&self) -> MutexGuard<'_, secateur::State> {
+    fn lock(&self) -> MutexGuard<'_, (secateur::State, Bookmark)> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -136,11 +137,11 @@ impl State {
     }
 
     fn merge(&self, py: Python<'_>, json: &[u8]) -> PyResult<()> {
-        py.detach(|| self.lock().merge_json(json)).map_err(raise)
+        py.detach(|| self.lock().0.merge_json(json)).map_err(raise)
     }
 
     fn to_json(&self, py: Python<'_>) -> String {
-        py.detach(|| self.lock().to_json())
+        py.detach(|| self.lock().0.to_json())
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::{collection::vec, option};
-use secateur::{Format, Options, Policy, PolicyBuilder, State};
+use secateur::{Bookmark, Format, Options, Policy, PolicyBuilder, State};
 use serde_json::{Value, json};
 
 use crate::conversation::{Part, Step, Writer, call, prompt};
@@ -38,6 +38,7 @@ pub struct Session<'s> {
     writer: Writer<'s>,
     policy: &'s Policy,
     state: State,
+    bookmark: Bookmark,
     now: SystemTime,
     pub steps: Vec<Step>,
     sent: Vec<Sent>,
@@ -52,6 +53,7 @@ impl<'s> Session<'s> {
             writer: Writer { format, model, marks: true },
             policy,
             state: State::default(),
+            bookmark: Bookmark::default(),
             now: SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000),
             steps: vec![prompt("Begin.")],
             sent: Vec::new(),
@@ -66,8 +68,14 @@ impl<'s> Session<'s> {
         let (format, model) = (self.writer.format, Some(self.writer.model.to_owned()));
         let options = Options { now: Some(self.now), model, window: Some(self.window), ..Options::default() };
         let input = bytes(self.writer, &self.steps);
+        let resumed =
+            self.policy.prune_from(&mut self.bookmark, &input, Some(&mut self.state.clone()), &options).unwrap();
         let pruned = self.policy.prune(&input, Some(&mut self.state), &options).unwrap();
         let (output, report) = (pruned.to_vec(), json!(pruned.decisions()));
+        assert!(
+            resumed.to_vec() == output && resumed.state_change() == pruned.state_change(),
+            "{format}: the bookmark"
+        );
         if let Some(api) = api(format) {
             validate(api, &output).unwrap_or_else(|fault| panic!("{format}: {fault}"));
         }

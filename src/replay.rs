@@ -101,3 +101,41 @@ impl<'d> Log<'d> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Log, Recorded};
+    use crate::Options;
+    use crate::content::Content;
+    use crate::document::Document;
+
+    /// A lost message, a false rewind or a missed compaction would part the two.
+    #[test]
+    fn the_histories_that_are_read_grow_as_the_reported_prompts_do() {
+        // Recorded logs are checked too, where there are any.
+        let files = ["examples/logs", "../shared/transcripts"].into_iter().flat_map(walkdir::WalkDir::new).flatten();
+        let mut checked = 0;
+        for file in files.filter(|entry| entry.file_type().is_file()) {
+            let (bytes, options) = (std::fs::read(file.path()).unwrap(), Options::default());
+            let document = Document::read(&bytes, None).unwrap();
+            let requests = Log::new(&document, &options).requests;
+            let length = |recorded: &Recorded<'_>| document.ancestry(recorded.request.tip).count();
+            let prompt = |recorded: &Recorded<'_>| recorded.usage.unwrap().prompt();
+            let unexplained = |recorded: &Recorded<'_>| {
+                let history =
+                    document.ancestry(recorded.request.tip).map(|node| Content::original(document.message(node)));
+                let chars: usize = history.map(|content| content.bulk().billed).sum();
+                prompt(recorded) - chars as f64 * recorded.request.tokens_per_char()
+            };
+            // What is left over is the system prompt and the tools. A compaction adds files that no
+            // log holds, and a harness can drop something once without saying so.
+            let is_compacted =
+                |pair: &[Recorded<'_>]| length(&pair[1]) < length(&pair[0]) && prompt(&pair[1]) < prompt(&pair[0]);
+            let steps = requests.windows(2).filter(|pair| !is_compacted(pair));
+            let jumps = steps.filter(|pair| (unexplained(&pair[1]) - unexplained(&pair[0])).abs() > 10_000.0).count();
+            assert!(jumps <= 1, "{}: {jumps} jumps", file.path().display());
+            checked += 1;
+        }
+        assert!(checked >= 4);
+    }
+}

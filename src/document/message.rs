@@ -73,6 +73,10 @@ impl<'a> Message<'a> {
         self.blocks.push(block);
     }
 
+    pub fn thinking_size(&self) -> usize {
+        self.thinking.iter().map(|thinking| thinking.size).sum()
+    }
+
     pub fn think(&mut self, thinking: Thinking) {
         self.extra_size += thinking.size;
         self.thinking.push(thinking);
@@ -128,6 +132,12 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
+    /// From a report whose `prompt` includes the cached tokens, as OpenAI's and Google's do.
+    pub fn within_prompt(prompt: u32, read: u32, written: u32) -> Option<Self> {
+        let uncached = prompt.saturating_sub(read).saturating_sub(written);
+        Self { uncached, read, written, written_for_long: 0 }.if_any()
+    }
+
     pub fn prompt(self) -> f64 {
         f64::from(self.uncached) + f64::from(self.read) + f64::from(self.written)
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Format, anthropic};
+use super::{Format, anthropic, gemini};
 use crate::document::Usage;
 use crate::json::{self, Value};
 
@@ -41,8 +41,8 @@ impl Endpoint {
     pub fn request_within(&self, body: &[u8]) -> Range<usize> {
         let wrapped = || {
             json::inspect(str::from_utf8(body).ok()?, |body| {
-                let [camel, snake] = body.fields(["generateContentRequest", "generate_content_request"]);
-                Some(camel.or(snake)).filter(|request| request.is_object()).map(Value::span)
+                let request = gemini::either(body, "generateContentRequest", "generate_content_request");
+                request.is_object().then(|| request.span())
             })?
         };
         let span = (self.counts_tokens && self.format == Format::Gemini).then(wrapped).flatten();
@@ -80,5 +80,5 @@ fn usage(format: Format, event: Value<'_, '_>) -> Option<Usage> {
         }
     }
     .map(Value::count);
-    Usage { uncached: prompt.saturating_sub(read).saturating_sub(written), read, written, written_for_long: 0 }.if_any()
+    Usage::within_prompt(prompt, read, written)
 }

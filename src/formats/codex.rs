@@ -91,8 +91,7 @@ impl Reader {
         let [input, read, written] =
             last.fields(["input_tokens", "cached_input_tokens", "cache_write_input_tokens"]).map(Value::count);
         if let Some(exchange) = self.unreported.take().and_then(|index| builder.exchanges.get_mut(index)) {
-            let uncached = input.saturating_sub(read).saturating_sub(written);
-            exchange.usage = Usage { uncached, read, written, written_for_long: 0 }.if_any();
+            exchange.usage = Usage::within_prompt(input, read, written);
         }
     }
 

@@ -22,7 +22,7 @@ pub(super) fn setting(key: &str, value: Value<'_, '_>, envelope: &mut Envelope<'
     }
 }
 
-fn either<'n, 'a>(object: Value<'n, 'a>, camel: &str, snake: &str) -> Value<'n, 'a> {
+pub(super) fn either<'n, 'a>(object: Value<'n, 'a>, camel: &str, snake: &str) -> Value<'n, 'a> {
     let [camel, snake] = object.fields([camel, snake]);
     camel.or(snake)
 }

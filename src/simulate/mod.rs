@@ -114,8 +114,7 @@ impl Meter<'_> {
         // A harness can clear results without logging it. No policy gets to remove those again, so
         // what is left is never less than its own plain estimate.
         let shape = &self.simulation.shapes[index];
-        let all_thinking: usize =
-            view.entries.iter().flat_map(|entry| &entry.message.thinking).map(|thinking| thinking.size).sum();
+        let all_thinking: usize = view.entries.iter().map(|entry| entry.message.thinking_size()).sum();
         let left = (view.total.billed + thinking - all_thinking) as f64 * tokens_per_char.min(1.0 / CHARS_PER_TOKEN);
         let removed = (removed * tokens_per_char).min((shape.prompt - shape.preamble - left).max(0.0));
         let carried_back = self.watch.restored(view);

@@ -53,8 +53,8 @@ impl Timeline {
                 (Role::Assistant, _) => Source::Other("the model's text and calls"),
                 _ => Source::Other("user and harness messages"),
             };
-            let thinking: usize = message.thinking.iter().map(|thinking| thinking.size).sum();
-            *sources.entry(source).or_default() += rate * (Content::original(message).bulk().billed - thinking) as f64;
+            *sources.entry(source).or_default() +=
+                rate * (Content::original(message).bulk().billed - message.thinking_size()) as f64;
         }
         let sent: f64 = runs.iter().take(1).flat_map(|run| &run.gross).map(|charge| charge.prompt).sum();
         sources

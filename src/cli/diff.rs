@@ -11,8 +11,7 @@ use super::output::{self, Failure, STRONG, Status, display_name, dollars, paint,
 use super::{logs, snapshots};
 use crate::base::wording::{counted, grouped};
 use crate::evaluate::Detail;
-use crate::prune::Policy;
-use crate::replay::Replay;
+use crate::replay::Guarded;
 use crate::replay::simulate::{Comparison, Session, Simulation, Totals};
 use crate::replay::snapshot::{Difference, SnapshotEdit, SnapshotWriter};
 
@@ -79,7 +78,10 @@ impl Diff {
         let files = logs::find(&self.paths);
         let mut results = logs::each(&files, &options, self.pauses, |file, log| {
             let simulation = Simulation::new(&log);
-            policies.each_ref().map(|policy| side(&display_name(&file.path), &log, &simulation, policy))
+            let name = display_name(&file.path);
+            policies
+                .each_ref()
+                .map(|policy| simulation.under(policy, |simulation, guarded| side(&name, simulation, guarded)))
         })?;
 
         let (mut sessions, mut edits, mut changed) =
@@ -115,9 +117,9 @@ impl Diff {
     }
 }
 
-fn side(file: &str, log: &Replay<'_>, simulation: &Simulation<'_>, policy: &Policy) -> Side {
-    let (mut writer, mut meter) = (SnapshotWriter::new(log), simulation.meter());
-    log.run(policy, Detail::Edits, |request, outcome| {
+fn side(file: &str, simulation: &Simulation<'_>, guarded: Guarded<'_>) -> Side {
+    let (mut writer, mut meter) = (SnapshotWriter::new(guarded.replay), simulation.meter());
+    guarded.run(Detail::Edits, |request, outcome| {
         writer.observe(request, outcome);
         meter.observe(request, outcome);
     });

@@ -112,6 +112,10 @@ fn reasons(prefix: &str, verdict: &Verdict) -> impl Iterator<Item = String> {
 }
 
 fn rule_lines(rule: &RuleDecision) -> Vec<String> {
+    if rule.is_guard {
+        let edited = counted(rule.edits.len(), "item");
+        return vec![format!("{}: runs first; {edited} newly redacted", paint(STRONG, format!("guard {}", rule.name)))];
+    }
     let mut lines = vec![format!(
         "{}: {} selected, {} edited",
         paint(STRONG, format!("rule {}", rule.name)),

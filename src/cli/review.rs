@@ -10,7 +10,7 @@ use super::snapshots::{self, Folder, ReplayArguments, Standing};
 use crate::base::wording::printable;
 use crate::conversation::Content;
 use crate::error::Error;
-use crate::evaluate::Detail;
+use crate::evaluate::{Detail, Outcome};
 use crate::replay::snapshot::{Difference, SnapshotFile, SnapshotWriter};
 
 /// Walk through the pending snapshots, and accept or reject each
@@ -118,7 +118,7 @@ impl Review {
         let log = arguments.pauses.replay(&bytes, &options).map_err(|error| error.to_string())?;
         let known: foldhash::HashSet<&str> = old.lines().collect();
         let (mut writer, mut samples) = (SnapshotWriter::new(&log), Vec::new());
-        log.run(&policy, Detail::Edits, |request, outcome| {
+        let observe = |request, outcome: &Outcome<'_>| {
             let earlier = writer.edits.len();
             writer.observe(request, outcome);
             for edit in writer.edits[earlier..].iter().filter(|edit| !known.contains(edit.line.as_str())) {
@@ -131,7 +131,8 @@ impl Review {
                     after,
                 });
             }
-        });
+        };
+        log.under(&policy, |guarded| guarded.run(Detail::Edits, observe));
         let is_current = writer.body() == new.body;
         is_current
             .then_some(samples)

@@ -13,8 +13,7 @@ use super::report::{SavingsReport, Timelines};
 use super::storage::{self, Readers};
 use crate::base::time::{self, Milliseconds};
 use crate::base::wording::counted;
-use crate::evaluate::Detail;
-use crate::evaluate::Outcome;
+use crate::evaluate::{self, Detail, Outcome};
 use crate::pricing::Models;
 use crate::prune::Policy;
 use crate::replay::Replay;
@@ -143,19 +142,32 @@ impl Simulate {
         let log = self.heartbeat.into_iter().fold(log, Replay::with_heartbeats);
         let (file, simulation) = (file.path.to_string_lossy(), Simulation::new(&log));
         let (mut runs, mut trace) = (vec![simulation.unpruned()], String::new());
+        let mut sessions = vec![simulation.session(&file, &runs[0])];
+        // One policy's guard keeps a secret out of the whole report, whatever the others would send.
+        let masked = |text: &str, own: Option<&Policy>| {
+            let others = policies.iter().filter(|policy| own.is_none_or(|own| !std::ptr::eq(own, *policy)));
+            evaluate::masked(text, "", others.flat_map(|policy| &policy.program.guards))
+        };
         for (name, policy) in self.policies.iter().zip(policies) {
-            let mut meter = simulation.meter();
-            log.run(policy, Detail::Edits, |request, outcome| {
-                meter.observe(request, outcome);
-                if self.trace.is_some() && !outcome.draft.new_edits.is_empty() {
-                    let time = log.requests[request].time.map(time::describe_moment);
-                    let line = json!({ "policy": name, "file": file, "request": request.index() + 1, "time": time, "edits": traced_edits(outcome) });
-                    trace.push_str(&format!("{line}\n"));
-                }
+            simulation.under(policy, |simulation, guarded| {
+                let mut meter = simulation.meter();
+                guarded.run(Detail::Edits, |request, outcome| {
+meter.observe(request, outcome);
+if self.trace.is_some() && !outcome.draft.new_edits.is_empty() {
+let time = guarded.replay.requests[request].time.map(time::describe_moment);
+let edits = traced_edits(outcome, |text| masked(text, Some(policy)));
+let line = json!({ "policy": name, "file": file, "request": request.index() + 1, "time": time, "edits": edits });
+trace.push_str(&format!("{line}\n"));
+}
+});
+                let mut priced = meter.finish();
+                priced.misses.iter_mut().for_each(|miss| miss.text = masked(&miss.text, None));
+                sessions.push(simulation.session(&file, &priced));
+                runs.push(priced);
             });
-            runs.push(meter.finish());
         }
-        let sessions: Vec<_> = runs.iter().map(|priced| simulation.session(&file, priced)).collect();
+        let title = simulation.title(|text| masked(text, None));
+        sessions.iter_mut().for_each(|session| session.title.clone_from(&title));
         if self.html.is_some() && sessions[0].totals.requests > 0 {
             timelines.lock().unwrap_or_else(PoisonError::into_inner).offer(&log, &sessions[0], runs);
         }
@@ -207,10 +219,10 @@ pub(super) fn report_notes(sessions: &[Session]) {
     }
 }
 
-fn traced_edits(outcome: &Outcome<'_>) -> Vec<serde_json::Value> {
+fn traced_edits(outcome: &Outcome<'_>, masked: impl Fn(&str) -> String) -> Vec<serde_json::Value> {
     let draft = &outcome.draft;
     let last_rules: std::collections::BTreeMap<_, _> = draft.new_edits.iter().cloned().collect();
-    let edit = |(item, rule)| json!({ "item": draft.name(item), "rule": rule, "call_id": draft.call(item).map(|call| call.id.word()), "text": draft.items[item].content().text() });
+    let edit = |(item, rule)| json!({ "item": draft.name(item), "rule": rule, "call_id": draft.call(item).map(|call| call.id.word()), "text": masked(&draft.items[item].content().text()) });
     last_rules.into_iter().map(edit).collect()
 }
 

@@ -84,7 +84,10 @@ impl Tune {
         let files = logs::find(&self.paths);
         let results = logs::each(&files, &options, self.pauses, |file, log| {
             let (file, simulation) = (file.path.to_string_lossy(), Simulation::new(&log));
-            policies.iter().map(|policy| simulation.session(&file, &simulation.price(policy))).collect::<Vec<_>>()
+            let session = |policy| {
+                simulation.under(policy, |simulation, guarded| simulation.session(&file, &simulation.price(guarded)))
+            };
+            policies.iter().map(session).collect::<Vec<_>>()
         })?;
         let by_log: Vec<&[_]> = results.read.iter().map(|(_, sessions)| &sessions[..]).collect();
         by_log.iter().for_each(|sessions| super::simulate::report_notes(&sessions[..1]));

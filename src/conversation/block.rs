@@ -62,6 +62,18 @@ impl<'a> Block<'a> {
         }
     }
 
+    /// Whether the block is a JSON value that reads as its text. `source` is the document's text.
+    pub fn is_json(&self, source: &str) -> bool {
+        matches!(self.kind, BlockKind::Text(_)) && !self.target.is_empty() && !self.target.of(source).starts_with('"')
+    }
+
+    /// What takes the place of `target` for the block to say some text. A block that is made anew gets `marker`.
+    pub fn saying(&self, escaped: &str, marker: Option<ByteRange>, source: &str) -> String {
+        let Some(wrapper) = self.wrapper else { return ["\"", escaped, "\""].concat() };
+        let (comma, marker) = marker.map_or(("", ""), |marker| (",", marker.of(source)));
+        [wrapper.0, "\"", escaped, "\"", comma, marker, "}"].concat()
+    }
+
     pub fn vacant(list: Json<'_, 'a>, wrapper: Wrapper) -> Self {
         Self {
             kind: BlockKind::Vacant,

@@ -154,10 +154,11 @@ impl<'a> Builder<'a> {
         tool: Json<'_, 'a>,
         arguments: Json<'_, 'a>,
     ) -> &mut Call<'a> {
-        let place = arguments.is_set().then(|| arguments.span());
+        let span = arguments.span();
+        let place = arguments.is_set().then_some(span);
         let (arguments, digest, size) = Arguments::read(arguments);
         let (id, tool) = (id.string_or_empty(), tool.string_or_empty());
-        let call = self.calls.push(Call { id, tool, arguments, digest, place, by_program: false });
+        let call = self.calls.push(Call { id, tool, arguments, digest, span, place, by_program: false });
         self.pairing.add(call);
         reply.extra_size += size;
         reply.calls.push(call);
@@ -165,11 +166,11 @@ impl<'a> Builder<'a> {
     }
 
     /// A result, paired with its call. `tool` is the name that the result itself gives.
-    pub fn result(&mut self, id: Json<'_, 'a>, tool: Json<'_, 'a>) -> Message<'a> {
-        self.result_by_id(id.string_or_empty(), tool.string())
+    pub fn result(&mut self, source: Json<'_, 'a>, id: Json<'_, 'a>, tool: Json<'_, 'a>) -> Message<'a> {
+        self.result_by_id(source, id.string_or_empty(), tool.string())
     }
 
-    pub fn result_by_id(&mut self, id: Escaped<'a>, tool: Option<Escaped<'a>>) -> Message<'a> {
+    pub fn result_by_id(&mut self, source: Json<'_, 'a>, id: Escaped<'a>, tool: Option<Escaped<'a>>) -> Message<'a> {
         let name = tool.unwrap_or(Escaped::new(""));
         let paired = self.pairing.answer(&self.calls, id, name).or_else(|| self.answer_by_order(id, tool));
         let by_program = paired.is_some_and(|call| self.calls[call].by_program);
@@ -178,10 +179,11 @@ impl<'a> Builder<'a> {
             // The result's own name counts, so it gets a call of its own.
             _ => {
                 let arguments = paired.map_or(Arguments::Unknown, |call| self.calls[call].arguments);
-                self.calls.push(Call { id, tool: name, arguments, digest: Digest::default(), place: None, by_program })
+                let (digest, span) = Default::default();
+                self.calls.push(Call { id, tool: name, arguments, digest, span, place: None, by_program })
             }
         };
-        Message { layout: if by_program { Layout::Fixed } else { Layout::Blocks }, ..Message::answering(call) }
+        Message { layout: if by_program { Layout::Fixed } else { Layout::Blocks }, ..Message::answering(call, source) }
     }
 
     /// Where only one side has an id, the nth result after a reply answers its nth call.

@@ -36,7 +36,9 @@ pub(crate) struct Call<'a> {
     pub arguments: Arguments<'a>,
     /// Of their canonical form, if a reply made the call. To work it out later would take a second parse.
     pub digest: Digest,
-    /// Where the arguments stand, unless the format fixes what they are.
+    /// Where the arguments stand in the input.
+    pub span: ByteRange,
+    /// The same, unless the format fixes what they are.
     pub place: Option<ByteRange>,
     /// A program that the model wrote made the call, and will parse the result.
     pub by_program: bool,

@@ -121,7 +121,9 @@ impl fmt::Display for Completion {
 fn from_text(result: &Message<'_>, first: &Text<'_>, arguments: Arguments<'_>) -> Option<Completion> {
     let start = first.escaped().split_near(MARGIN_BYTES).0.decode();
     let start = start.trim_start();
-    if HEADERS.iter().any(|header| start.starts_with(header)) {
+    if let Some(stated) = start.starts_with("Command: ").then(|| after_echoed_command(&first.decode())).flatten() {
+        return Some(stated);
+    } else if HEADERS.iter().any(|header| start.starts_with(header)) {
         if let Some(stated) = start.lines().take_while(|line| *line != "Output:").find_map(status_line) {
             return Some(stated);
         } else if let Some((header, _)) = start.split_once("Output:\n{") {
@@ -150,6 +152,13 @@ fn from_text(result: &Message<'_>, first: &Text<'_>, arguments: Arguments<'_>) -
     } else {
         reported.or(Some(Completion::FAILED))
     }
+}
+
+/// Codex can repeat the command, which has any number of lines, before the rest of its header.
+fn after_echoed_command(text: &str) -> Option<Completion> {
+    let header =
+        text.lines().skip_while(|line| !["Chunk ID: ", "Wall time"].iter().any(|opening| line.starts_with(opening)));
+    header.take_while(|line| *line != "Output:").find_map(status_line)
 }
 
 fn status_line(line: &str) -> Option<Completion> {

@@ -64,6 +64,10 @@ pub(crate) struct Envelope<'a> {
     pub built_in_tools: Option<Vec<String>>,
     /// The provider holds the earlier turns, and the document only the newest.
     pub held_by_server: bool,
+    /// The system prompt or a header says that the client wants the history summed up.
+    pub is_for_summarising: bool,
+    /// The last message says so.
+    pub ends_asking_for_summary: bool,
 }
 
 /// What it takes for the provider to cache a request.
@@ -79,6 +83,10 @@ pub(crate) enum Caching {
 }
 
 impl Envelope<'_> {
+    pub fn asks_for_summary(&self) -> bool {
+        self.is_for_summarising || self.ends_asking_for_summary
+    }
+
     pub fn asked_lifetime(&self) -> Option<Milliseconds> {
         self.cache_lifetime.or(self.preamble_lifetime)
     }

@@ -23,6 +23,8 @@ pub(crate) enum Role {
 pub(crate) struct Message<'a> {
     pub role: Role,
     pub layout: Layout,
+    /// Where a result stands in the input, with all that it holds. In a request, other messages have one too.
+    pub span: ByteRange,
     /// The text and image blocks. Blocks of other types are never touched, so they are not listed.
     pub blocks: Vec<Block<'a>>,
     /// What the rest of the message adds to the size estimate: thinking, calls, malformed blocks.
@@ -32,6 +34,8 @@ pub(crate) struct Message<'a> {
     pub flat_size: bool,
     /// The client moves or removes it on a later request.
     pub fleeting: bool,
+    /// A prompt that only carries the media of the results before it, and so begins no turn.
+    pub is_attachment: bool,
     /// The calls that an assistant message makes, or the one that a result answers.
     pub calls: SmallVec<[CallId; 2]>,
     pub thinking: Vec<Thinking<'a>>,
@@ -50,10 +54,12 @@ impl<'a> Message<'a> {
         Self {
             role,
             layout: Layout::Blocks,
+            span: ByteRange::default(),
             blocks: Vec::with_capacity(usize::from(role != Role::Assistant)),
             extra_size: 0,
             flat_size: false,
             fleeting: false,
+            is_attachment: false,
             calls: SmallVec::new(),
             thinking: Vec::new(),
             error: false,
@@ -64,8 +70,8 @@ impl<'a> Message<'a> {
     }
 
     /// A result that has no content yet.
-    pub fn answering(call: CallId) -> Self {
-        Self { calls: [call].into_iter().collect(), ..Self::new(Role::Result) }
+    pub fn answering(call: CallId, source: Json<'_, '_>) -> Self {
+        Self { span: source.span(), calls: [call].into_iter().collect(), ..Self::new(Role::Result) }
     }
 
     pub fn is_item(&self) -> bool {
@@ -106,6 +112,7 @@ impl<'a> Message<'a> {
 
 #[derive(Clone)]
 pub(crate) struct Thinking<'a> {
+    pub span: ByteRange,
     pub size: usize,
     pub signature: Option<Signature<'a>>,
     pub removal: Removal,

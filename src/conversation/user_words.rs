@@ -1,7 +1,7 @@
 //! Finding what the user said inside a tool result, where some harnesses put it.
 //!
-//! Only the harness's own wording marks it. A text that merely quotes that wording is taken for the
-//! real thing, which costs a little room and never a user's instruction.
+//! Often only the harness's wording marks it, and any output can have that by chance. So a passage is
+//! kept at any length only where more shows it to be real: a closing tag, a tool that asks, or a refusal's flag.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -24,9 +24,12 @@ struct Frame {
     stem: &'static str,
     /// What follows the stem, up to the words.
     opening_end: &'static str,
-    /// Without it, the words run to the end of the block.
+    /// Without it, the words run on towards the end of the block.
     closing: &'static str,
 }
+
+/// How much is kept after an opening alone. It is more than nearly anyone types.
+const UNCONFIRMED_BYTES: usize = 12_000;
 
 const REMINDER: [&str; 2] = ["<system-reminder>", "</system-reminder>"];
 const ESCAPED_REMINDER: &str = "<system-reminder>\\n";
@@ -103,24 +106,34 @@ pub(crate) fn may_be_in(text: &Text<'_>, tool: &str) -> bool {
 }
 
 /// The passages of one text block of a result, in order.
-pub(crate) fn find(text: &str, tool: &str) -> Vec<Passage> {
+pub(crate) fn find(text: &str, tool: &str, is_error: bool) -> Vec<Passage> {
+    let (mut passages, mut unconfirmed) = (Vec::new(), UNCONFIRMED_BYTES);
     if let Some(words) = start_of_answer(text, tool) {
-        return vec![Passage { whole: 0..text.len(), words: words..text.len() }];
+        let end = if is_error || is_asking(tool) { text.len() } else { unconfirmed_end(text, words, &mut unconfirmed) };
+        passages.push(Passage { whole: 0..end, words: words..end });
     }
-    let mut passages = Vec::new();
     if text.starts_with(APPROVAL.stem) {
-        passages.extend(APPROVAL.passage(text, 0, 0));
+        passages.extend(APPROVAL.passage(text, 0, 0, text.rfind(APPROVAL.closing), &mut unconfirmed));
     }
-    let mut stems: Vec<(usize, &Frame)> =
-        FRAMES.iter().flat_map(|frame| text.match_indices(frame.stem).map(move |(at, _)| (at, frame))).collect();
-    stems.sort_by_key(|(at, _)| *at);
-    for (at, frame) in stems {
+    let mut stems = Vec::new();
+    for frame in FRAMES.iter().filter(|frame| text.contains(frame.stem)) {
+        // Searching from each stem for a closing that is not there would take quadratic time.
+        let last_closing = text.rfind(frame.closing);
+        stems.extend(text.match_indices(frame.stem).map(|(at, _)| (at, frame, last_closing)));
+    }
+    stems.sort_by_key(|(at, ..)| *at);
+    for (at, frame, last_closing) in stems {
         let done = passages.last().map_or(0, |last| last.whole.end);
         if at >= done {
-            passages.extend(frame.passage(text, done, at));
+            passages.extend(frame.passage(text, done, at, last_closing, &mut unconfirmed));
         }
     }
     passages
+}
+
+/// Where words end that nothing closes. All such passages of a text share one `allowance`.
+fn unconfirmed_end(text: &str, first_word: usize, allowance: &mut usize) -> usize {
+    text.floor_char_boundary(first_word + std::mem::take(allowance))
 }
 
 fn start_of_answer(text: &str, tool: &str) -> Option<usize> {
@@ -133,7 +146,14 @@ fn start_of_answer(text: &str, tool: &str) -> Option<usize> {
 
 impl Frame {
     /// The passage whose stem is at `at`, if the rest of the opening follows. It starts no earlier than `done`.
-    fn passage(&self, text: &str, done: usize, at: usize) -> Option<Passage> {
+    fn passage(
+        &self,
+        text: &str,
+        done: usize,
+        at: usize,
+        last_closing: Option<usize>,
+        allowance: &mut usize,
+    ) -> Option<Passage> {
         /// No harness has a longer sentence around its stem.
         const REACH: usize = 200;
         let after_stem = at + self.stem.len();
@@ -148,10 +168,12 @@ impl Frame {
             return None;
         }
         let first_word = after_stem + gap + opening_end.len();
-        let (last_word, end) = match text[first_word..].find(self.closing) {
-            Some(length) => (first_word + length, first_word + length + self.closing.len()),
-            None => (text.len(), text.len()),
-        };
+        let (last_word, end) =
+            match last_closing.filter(|last| *last >= first_word).and_then(|_| text[first_word..].find(self.closing)) {
+                Some(length) => (first_word + length, first_word + length + self.closing.len()),
+                None if *allowance == 0 => return None,
+                None => [unconfirmed_end(text, first_word, allowance); 2].into(),
+            };
 
         let line = text[earliest..at].rfind('\n').map_or(earliest, |newline| earliest + newline + 1);
         let start = text[done..line].trim_end().strip_suffix(REMINDER[0]).map_or(line, |before| done + before.len());

@@ -39,6 +39,7 @@ impl Scope<'_> {
         identity.extend(
             self.program.rules().iter().flat_map(|rule| rule.effect.patterns()).map(|(_, pattern)| pattern.source()),
         );
+        identity.extend(self.program.guards.iter().map(|guard| guard.pattern.source()));
         let (name, separator) = (Digest::quick(identity.as_bytes()).to_string(), std::path::MAIN_SEPARATOR);
         Some(format!("{folder}{separator}{}.txt", &name[..16]))
     }
@@ -59,12 +60,9 @@ impl Scope<'_> {
     pub fn archived(&self, item: ItemIndex, new: Content<'_>) -> Option<ArchivedText> {
         let current = self.draft.items[item].content();
         let path = self.saved_path(item).filter(|path| new.text().contains(path) && !current.text().contains(path))?;
-        let redacted = self.redacted(&self.program.rules(), item, None);
-        let redacted =
-            redacted.map(|edits| Content { edits: edits.as_deref().or(current.edits), ..current }.text().into_owned());
-        Some(ArchivedText {
-            path,
-            text: redacted.unwrap_or_else(|cause| format!("[Not kept, since a redaction failed: {cause}]")),
-        })
+        let text = self
+            .after_every_regex(item)
+            .unwrap_or_else(|cause| format!("[Not kept, since a redaction failed: {cause}]"));
+        Some(ArchivedText { path, text })
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use regex::Captures;
 
 use super::expression::Scope;
-use super::user_words;
+use super::{fences, user_words};
 use crate::conversation::{self, BlockEdit, Content, Shown};
 use crate::json::Text;
 use crate::language::pattern::Pattern;
@@ -18,11 +18,12 @@ const MARKERS: &str = "one text block cannot keep its several cache markers";
 pub(super) type BlockChanges = Result<Vec<(usize, BlockEdit)>, Cow<'static, str>>;
 
 /// Providers refuse a text block that is empty or only white space.
+pub(super) fn is_blank(text: &str) -> bool {
+    text.chars().all(|character| character.is_whitespace() || matches!(character, '\u{feff}' | '\u{1c}'..='\u{1f}'))
+}
+
 fn text_edit(text: &str) -> Result<BlockEdit, Cow<'static, str>> {
-    let is_blank = text
-        .chars()
-        .all(|character| character.is_whitespace() || matches!(character, '\u{feff}' | '\u{1c}'..='\u{1f}'));
-    if is_blank { Err(BLANK.into()) } else { Ok(BlockEdit::Text(Text::new(text))) }
+    if is_blank(text) { Err(BLANK.into()) } else { Ok(BlockEdit::Text(Text::new(text))) }
 }
 
 pub(super) fn whole(content: Content<'_>, text: &str) -> BlockChanges {
@@ -90,7 +91,8 @@ impl Scope<'_> {
             }
             let (mut replaced, mut done) = (String::with_capacity(text.len()), 0);
             let tool = tool.filter(|tool| conversation::user_words::may_be_in(escaped, tool));
-            let passages = tool.map_or_else(Vec::new, |tool| conversation::user_words::find(&text, tool));
+            let passages =
+                tool.map_or_else(Vec::new, |tool| conversation::user_words::find(&text, tool, content.message.error));
             for found in found {
                 let spared = user_words::spared(&passages, &found.range());
                 if spared.first() == Some(&found.range()) {
@@ -109,7 +111,8 @@ impl Scope<'_> {
                     return Err(self.too_long());
                 }
             }
-            changes.push((index, text_edit(&(replaced + &text[done..]))?));
+            replaced.push_str(&text[done..]);
+            changes.push((index, text_edit(&fences::restored_if_broken(&text, &replaced).unwrap_or(replaced))?));
         }
         Ok(changes)
     }

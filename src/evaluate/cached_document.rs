@@ -7,7 +7,7 @@ use oxc_index::IndexVec;
 use super::Memo;
 use crate::conversation::mentions::{FirstMentions, Mentions};
 use crate::conversation::quotes::{self, Quoters};
-use crate::conversation::{CallId, Document, Message, NodeId};
+use crate::conversation::{Builder, CallId, Document, Format, Message, NodeId};
 use crate::pricing::Calibration;
 use crate::state::{self, Fingerprints};
 
@@ -51,6 +51,11 @@ impl<'a> CachedDocument<'a> {
         }
     }
 
+    /// A document with no message, for a text that no reader has claimed.
+    pub fn of_text_alone(text: &'a str) -> Self {
+        Self::new(Builder::default().finish(text, Format::Requests, true))
+    }
+
     /// A document whose first `shared` nodes are known to be those of an earlier one. The hashes show which others are.
     pub fn after(
         document: Document<'a>,
@@ -91,7 +96,7 @@ impl<'a> CachedDocument<'a> {
     /// What a node is the first in its history to mention, with a space after each.
     pub fn first_mentions(&self, node: NodeId, mentions: Mentions) -> &str {
         let extend = || self.known_mentions[mentions as usize].take().extended(mentions, &self.document);
-        &self.mentions[mentions as usize].get_or_init(extend).lists[node]
+        self.mentions[mentions as usize].get_or_init(extend).lists.get(node).map_or("", String::as_str)
     }
 
     /// The replies that repeat something from a node, on whichever branch.

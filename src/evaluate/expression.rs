@@ -34,8 +34,7 @@ pub(super) struct Scope<'s> {
     pub includes_ignored: bool,
     /// A test's label stands for a call and its result, and its `args` are those that are sent.
     pub is_reading_label: Cell<bool>,
-    /// The value is for the new text of a rule that is no guard.
-    pub is_writing: Cell<bool>,
+
     pub memo: &'s Memo,
     pub selected: OnceCell<Vec<ItemIndex>>,
     /// The rule's edits so far, which are not in the draft yet.
@@ -115,7 +114,7 @@ impl<'s> Scope<'s> {
     ) -> Self {
         Self {
             program,
-            is_writing: Cell::new(false),
+
             request,
             inheritance,
             clock,

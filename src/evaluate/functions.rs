@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::expression::{Scope, Subject, Value};
+use super::guards;
 use super::text::excerpt::{self, Excerpted, Extent};
 use super::text::{html, json, terminal};
 use crate::conversation::mentions::Mentions;
@@ -59,11 +60,17 @@ impl Scope<'_> {
             (Function::Shrink, _) => {
                 self.or_unknown(json::shrink(&text()?, self.number(last, subject)? as usize))?.into()
             }
-            (Function::StripAnsi, _) => self.without_secrets(terminal::strip_ansi(&text()?), subject).into(),
-            (Function::StripHtml, _) => self.without_secrets(html::strip_html(&text()?), subject).into(),
+            (Function::StripAnsi, _) => self.stripped(&text()?, terminal::strip_ansi, subject).into(),
+            (Function::StripHtml, _) => self.stripped(&text()?, html::strip_html, subject).into(),
             (Function::Squeeze, _) => terminal::squeeze(&text()?).into(),
             _ => unreachable!("the checker has given each function its arguments"),
         })
+    }
+
+    /// Taking out markup can join the pieces of a secret, which an excerpt could then cut in two again.
+    fn stripped(&self, text: &str, strip: fn(&str) -> String, subject: Option<Subject<'_>>) -> String {
+        // Without an item this is a condition, and may be one of a guard's own.
+        guards::masked(&strip(text), text, subject.into_iter().flat_map(|_| self.open_guards()))
     }
 
     fn first_mentions(

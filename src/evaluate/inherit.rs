@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Draft, ItemIndex, Request, signed_thinking};
 use crate::base::Digest;
-use crate::conversation::{Layout, MessageIndex, NodeId};
-use crate::language::program::{ItemKind, Kinds};
+use crate::conversation::{Layout, MessageIndex, NodeId, Role};
+use crate::language::program::{ItemKind, Kinds, Program};
 use crate::state::{Edit, Lineage, Outline, Part, Record, Records, thinking_digest};
 
 /// A request's place among the recorded ones.
@@ -15,15 +15,27 @@ pub(super) struct Inheritance<'v> {
 }
 
 impl<'v> Inheritance<'v> {
-    pub fn find(records: &dyn Records, request: &Request<'v>) -> Self {
-        let outline = Outline::new(request.document, request.cached.fingerprints(), request.tip);
-        Self { lineage: Lineage::find(records, &outline, request.binding), outline }
+    pub fn find(records: &dyn Records, program: &Program, request: &Request<'v>) -> Self {
+        let outline = Outline::new(&request.identity.document, request.identity.fingerprints(), request.tip);
+        Self { lineage: Lineage::find(records, &outline, &request.dispatch(program)), outline }
     }
 
     /// For a request that adds some messages to this one. `None` unless this one is its parent.
-    pub fn extended(mut self, records: &dyn Records, request: &Request<'v>, added: &[NodeId]) -> Option<Self> {
+    pub fn extended(
+        mut self,
+        records: &dyn Records,
+        program: &Program,
+        request: &Request<'v>,
+        added: &[NodeId],
+    ) -> Option<Self> {
         self.outline.extend(added);
-        Some(Self { lineage: self.lineage.extended(records, &self.outline, request.binding)?, ..self })
+        Some(Self { lineage: self.lineage.extended(records, &self.outline, &request.dispatch(program))?, ..self })
+    }
+
+    /// Where the newest recorded request ended that this history has a reply to.
+    pub fn answered(&self) -> MessageIndex {
+        let answered = self.lineage.records.iter().rfind(|record| record.length <= self.outline.newest_reply.start);
+        answered.map_or(MessageIndex::new(0), |record| self.end(record))
     }
 
     /// Where in the history a record's request ended.
@@ -32,7 +44,7 @@ impl<'v> Inheritance<'v> {
     }
 
     pub fn first_change(&self, record: &Record) -> Option<MessageIndex> {
-        self.outline.index(record.edits.first()?.message)
+        self.outline.index(record.edits.iter().find(|edit| !edit.presumed)?.message)
     }
 
     /// For each message with an earlier edit, how long the history was when it got its first.
@@ -60,21 +72,29 @@ impl<'v> Inheritance<'v> {
             let witnessed = &mut draft.messages[self.outline.messages_at(witness.message)];
             witnessed.iter_mut().for_each(|message| message.is_bound = witness.bound);
         }
-        let mut has_removals = false;
-        for record in self.lineage.records[applied..].iter().filter(|record| !record.edits.is_empty()) {
+        let (mut has_removals, gets_thinking_back) = (false, request.demands_thinking());
+        for record in self.lineage.records[applied..].iter().filter(|record| record.changes_something()) {
             let fitting = record.edits.iter().filter_map(|edit| Some((self.fitting_item(edit, draft)?, edit)));
             let (removals, others): (Vec<_>, Vec<_>) = fitting.partition(|(_, edit)| edit.part == Part::Thinking);
             let redo = |draft: &mut Draft<'_>, item: ItemIndex, edit: &Edit| {
                 draft.rewrite(item, Arc::clone(&edit.blocks));
                 edit.rules.iter().for_each(|rule| draft.note_earlier_edit(item, rule));
             };
+            if gets_thinking_back {
+                others.into_iter().for_each(|(item, edit)| redo(draft, item, edit));
+                continue;
+            }
             has_removals |= !removals.is_empty();
             // Thinking that a rule removed stands in the way of no other edit of its request.
             removals.into_iter().for_each(|(item, edit)| redo(draft, item, edit));
-            let (items, end) = (others.iter().map(|(item, _)| *item).collect(), self.end(record));
+            let end = self.end(record);
+            if let Some(stale) = record.stale_from {
+                draft.drop_thinking(self.outline.end(stale.index()).min(end)..end, request);
+            }
+            let items = others.iter().filter(|(_, edit)| !edit.presumed).map(|(item, _)| *item).collect();
             let lapsed = signed_thinking::follow_earlier_edits(draft, request, items, end, record.drops_thinking);
             for (item, edit) in others {
-                if !lapsed.as_ref().is_some_and(|barrier| barrier.stops(draft, item)) {
+                if edit.presumed || !lapsed.as_ref().is_some_and(|barrier| barrier.stops(draft, item)) {
                     redo(draft, item, edit);
                 }
             }
@@ -82,6 +102,32 @@ impl<'v> Inheritance<'v> {
         if has_removals {
             signed_thinking::mend_chain(draft, request);
         }
+        self.drop_stale_thinking(request, draft);
+    }
+
+    /// Drops thinking that is stale although no new edit has made it so, and notes that for the record.
+    fn drop_stale_thinking(&self, request: &Request<'_>, draft: &mut Draft<'_>) {
+        let end = draft.messages.next_idx();
+        if request.has_stale_thinking {
+            draft.drop_thinking(draft.first_read..end, request);
+            draft.stale_from = Some(draft.first_read);
+        } else if let Some(start) = self.start_of_absence(request, draft)
+            && signed_thinking::drop_if_bound(draft, request, start..end)
+        {
+            draft.stale_from = Some(start);
+        }
+    }
+
+    /// Where an edited conversation went on without us, and so had its thinking signed without the edits.
+    fn start_of_absence(&self, request: &Request<'_>, draft: &Draft<'_>) -> Option<MessageIndex> {
+        let newest = self.lineage.newest().filter(|newest| newest.length < self.outline.newest_reply.start)?;
+        let end = self.end(newest);
+        let start = end + draft.messages[end..].iter().position(|message| message.original.role != Role::Assistant)?;
+        let first_edited =
+            draft.items.iter().find(|item| item.edits.is_some() && item.kind != ItemKind::Thinking)?.index;
+        // Without the edits, the provider would have refused thinking that was signed with them. So if
+        // there is some, those requests did have the edits, and only their records are missing.
+        (!signed_thinking::has_bound(draft, request, first_edited.min(start)..start)).then_some(start)
     }
 
     /// An edit lapses once the client sends other content in its place.
@@ -113,20 +159,29 @@ impl<'v> Inheritance<'v> {
     }
 
     /// The records that the state lacks, with the request's own last.
-    pub fn new_records(&self, request: &Request<'_>, draft: &Draft<'_>) -> Vec<Arc<Record>> {
-        let mut made = draft.new_edits.clone();
-        made.sort_by_key(|(item, _)| *item);
+    pub fn new_records(&self, program: &Program, request: &Request<'_>, draft: &Draft<'_>) -> Vec<Arc<Record>> {
+        let mut made: Vec<_> = draft
+            .new_edits
+            .iter()
+            .enumerate()
+            .map(|(nth, (item, rule))| (*item, rule, nth < draft.presumed_edits))
+            .collect();
+        made.sort_by_key(|(item, ..)| *item);
         let edits = made.chunk_by(|left, right| left.0 == right.0).map(|made| {
             let (item, (part, original)) = (&draft.items[made[0].0], self.identify(made[0].0, draft));
             Edit {
                 message: self.outline.ordinal(item.index),
                 part,
                 original,
-                rules: made.iter().map(|(_, rule)| Arc::clone(rule)).collect(),
+                rules: made.iter().map(|(_, rule, _)| Arc::clone(rule)).collect(),
                 blocks: item.edits.clone().expect("a rule has edited it"),
+                presumed: made.iter().all(|(.., is_presumed)| *is_presumed),
             }
         });
-        let own = self.lineage.record(&request.dispatch(), edits.collect(), draft.drops_thinking);
+        let stale_from = draft.stale_from.map(|index| self.outline.ordinal(index));
+        let changes =
+            Record { edits: edits.collect(), drops_thinking: draft.drops_thinking, stale_from, ..Record::default() };
+        let own = self.lineage.record(&request.dispatch(program), changes);
         self.lineage.adopted.iter().cloned().chain(own.map(Arc::new)).collect()
     }
 }

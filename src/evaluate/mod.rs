@@ -10,9 +10,11 @@ mod draft;
 mod expectation;
 mod expression;
 mod facts;
+mod fences;
 #[cfg(feature = "proxy")]
 mod forecast;
 mod functions;
+mod guards;
 mod inherit;
 mod item;
 mod join;
@@ -20,7 +22,7 @@ mod memo;
 mod money;
 mod options;
 mod reasons;
-mod redaction;
+
 mod removal;
 mod request;
 mod rewrite;
@@ -41,6 +43,11 @@ pub(crate) use draft::Draft;
 pub(crate) use expectation::{Judgement, Questions};
 #[cfg(feature = "proxy")]
 pub(crate) use forecast::{Delivery, Forecast, PromptUse};
+#[cfg(feature = "cli")]
+pub(crate) use guards::masked;
+#[cfg(feature = "proxy")]
+pub(crate) use guards::redact_unknown;
+pub(crate) use guards::{Redacted, redact};
 pub(crate) use item::{ItemIndex, ItemName};
 pub(crate) use memo::Memo;
 pub use options::Options;
@@ -54,6 +61,7 @@ use expression::Scope;
 use inherit::Inheritance;
 
 const HELD_BY_SERVER: &str = "the server holds the history, so only what is not yet sent can change";
+const FOR_SUMMARY: &str = "the client asks for a summary, which must not be written from new placeholders";
 const MAYBE_REPEATED: &str = "an earlier release recorded this request, so only what is not yet sent can change";
 
 pub(crate) struct Outcome<'v> {
@@ -84,7 +92,7 @@ fn start<'v>(
     request: &Request<'v>,
     records: Option<&dyn Records>,
 ) -> (Option<Inheritance<'v>>, Draft<'v>) {
-    let inheritance = records.map(|records| Inheritance::find(records, request));
+    let inheritance = records.map(|records| Inheritance::find(records, program, request));
     let asked_about = Kinds::of(if request.questions.is_some() { &[ItemKind::Thinking, ItemKind::Call] } else { &[] });
     let kinds = inheritance.iter().map(Inheritance::kinds).fold(program.kinds.with(asked_about), Kinds::with);
     let mut draft = Draft::new(request, program.counts_stripped_thinking, kinds);
@@ -95,6 +103,7 @@ fn start<'v>(
 /// The same as [`start`], from the previous request's, if this one only adds to it.
 fn carry_on<'v>(
     Outcome { mut draft, bookkeeping, outline, .. }: Outcome<'v>,
+    program: &Program,
     request: &Request<'v>,
     records: &dyn Records,
 ) -> Option<(Option<Inheritance<'v>>, Draft<'v>)> {
@@ -104,7 +113,7 @@ fn carry_on<'v>(
     }
     let applied = bookkeeping.lineage.records.len();
     let inheritance =
-        Inheritance { outline: outline?, lineage: bookkeeping.lineage }.extended(records, request, &added)?;
+        Inheritance { outline: outline?, lineage: bookkeeping.lineage }.extended(records, program, request, &added)?;
     draft.extend(request, &added);
     // The previous request's own edits are made again, now as earlier ones.
     inheritance.apply(applied, request, &mut draft);
@@ -120,7 +129,7 @@ pub(crate) fn evaluate<'v>(
     memo: &Memo,
     previous: Option<Outcome<'v>>,
 ) -> Outcome<'v> {
-    let carried = previous.zip(records).and_then(|(previous, records)| carry_on(previous, request, records));
+    let carried = previous.zip(records).and_then(|(previous, records)| carry_on(previous, program, request, records));
     let (inheritance, draft) = carried.unwrap_or_else(|| start(program, request, records));
     let conversation =
         request.archive.and(inheritance.as_ref()).and_then(|inheritance| inheritance.lineage.conversation());
@@ -149,6 +158,10 @@ pub(crate) fn evaluate<'v>(
         has_overgrown: false,
         decisions,
     };
+    if reach == Reach::Everything && request.document.envelope.asks_for_summary() && run.fits_the_window() {
+        run.reach = Reach::UnsentResultsOrRedacted(FOR_SUMMARY);
+    }
+    run.guards();
     if request.detail >= Detail::Protections {
         let surveyed = program.protections.iter().zip(run.protected().to_vec());
         run.decisions.protected =
@@ -168,7 +181,7 @@ pub(crate) fn evaluate<'v>(
     let forecast = request.delivery.map(|delivery| scope.forecast(delivery));
     let Run { draft, decisions, .. } = run;
     let (bookkeeping, outline) = inheritance.map_or_else(Default::default, |inheritance| {
-        let new_records = inheritance.new_records(request, &draft);
+        let new_records = inheritance.new_records(program, request, &draft);
         (Bookkeeping { lineage: inheritance.lineage, new_records }, Some(inheritance.outline))
     });
     Outcome {
@@ -205,9 +218,14 @@ impl Run<'_, '_> {
         scope
     }
 
+    fn fits_the_window(&self) -> bool {
+        self.scope().input() <= f64::from(self.request.window)
+    }
+
     fn follow(&mut self, instructions: &[Instruction], depth: usize) {
         for instruction in instructions {
             match instruction {
+                Instruction::Rule(rule) if rule.is_only_guards => {}
                 Instruction::Rule(rule) => self.rule(rule, depth),
                 Instruction::When { condition, text, description, body, otherwise } => {
                     let scope = self.scope();

@@ -13,6 +13,7 @@ use crate::state;
 
 const FIXED_ARGUMENTS: &str = "the format demands its arguments as they are";
 const STRIPPED: &str = "the server strips it anyway";
+const MAY_BE_DEMANDED: &str = "the model is not known to take a reply back without its thinking";
 const TIED: &str = "the format ties it to what follows";
 const OPEN_TURN: &str = "its turn is still open";
 const AMBIGUOUS: &str = "it could not be found again on the next request";
@@ -34,6 +35,8 @@ impl Scope<'_> {
             Rewrite::Unchanged
         } else if reply.thinking.billed == 0 && reply.original.thinking_bulk().size > 0 {
             Rewrite::Skipped(STRIPPED.into())
+        } else if !self.request.may_lose_thinking() {
+            Rewrite::Skipped(MAY_BE_DEMANDED.into())
         } else if reply.original.thinking.iter().all(|thinking| can_remove(thinking, self.request)) {
             Rewrite::Changed([].into())
         } else {

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Archive, CachedDocument, Options, Questions};
+use super::{Archive, CachedDocument, Options, Questions, Redacted};
+use crate::base::Digest;
 use crate::base::time::{self, Milliseconds};
 use crate::conversation::{Document, Exchange, Format, Message, Removal, Thinking, Tip};
+use crate::language::program::{ItemKind, Kinds, Program};
 use crate::pricing::{self, Binding, Footprint, Model, Models, Rates};
 use crate::state::{CacheEntry, Dispatch};
 
@@ -13,6 +15,17 @@ use crate::state::{CacheEntry, Dispatch};
 pub(crate) struct Request<'v> {
     pub cached: &'v CachedDocument<'v>,
     pub document: &'v Document<'v>,
+    /// What the guards have changed. The document is then read from their text.
+    pub redacted: Option<&'v Redacted>,
+    /// The document by whose hashes records know the request. It is the one before the guards, so that a
+    /// change of guards leaves a conversation the same.
+    pub identity: &'v CachedDocument<'v>,
+    /// Where the request goes, if the host knows.
+    pub upstream: &'v str,
+    /// The kinds of item whose late edits the provider has refused for this model.
+    pub refused_kinds: Kinds,
+    /// The provider has just called this request's thinking stale.
+    pub has_stale_thinking: bool,
     pub tip: Tip,
     pub now: Option<Milliseconds>,
     /// Overrides what the state or the document says.
@@ -70,6 +83,8 @@ pub(crate) enum Reach {
     /// The same, but a redaction reaches everything.
     #[cfg_attr(not(feature = "proxy"), expect(dead_code, reason = "only the proxy sees token counts and compactions"))]
     UnsentOrRedacted(&'static str),
+    /// The same, less the prompts: some clients put the whole history into one.
+    UnsentResultsOrRedacted(&'static str),
     /// Only what a redaction reaches.
     #[cfg_attr(not(feature = "proxy"), expect(dead_code, reason = "only the proxy takes a header"))]
     Redactions(&'static str),
@@ -105,12 +120,17 @@ impl<'v> Request<'v> {
         Self {
             cached,
             document,
+            redacted: None,
+            identity: cached,
+            upstream: "",
+            refused_kinds: Kinds::default(),
+            has_stale_thinking: false,
             tip: document.tip,
             now: None,
             idle: None,
             model_id,
             model_is_guessed: false,
-            model,
+            model: if is_made_up { Model { demands_thinking: Some(false), ..model } } else { model },
             models: &options.models,
             binding: if is_made_up { Binding::Never } else { model.binding },
             window: window(document, options, &model),
@@ -125,6 +145,14 @@ impl<'v> Request<'v> {
             questions: None,
             imagined: false,
         }
+    }
+
+    /// The same circumstances for another document.
+    pub fn of<'o>(&self, cached: &'o CachedDocument<'o>) -> Request<'o>
+    where
+        'v: 'o,
+    {
+        Request { cached, document: &cached.document, identity: cached, tip: cached.document.tip, ..*self }
     }
 
     pub fn tokens_per_char(&self) -> f64 {
@@ -142,9 +170,10 @@ impl<'v> Request<'v> {
     }
 
     /// For its record.
-    pub fn dispatch(&self) -> Dispatch {
+    pub fn dispatch(&self, program: &Program) -> Dispatch {
+        let sender = Digest::quick(&[&program.digest.0, self.upstream.as_bytes()].concat());
         let cache = CacheEntry { model: self.cache_owner(), used: self.now, lifetime: Some(self.cache_lifetime) };
-        Dispatch { time: self.now, binding: self.binding, cache: self.is_cached.then_some(cache) }
+        Dispatch { sender, time: self.now, binding: self.binding, cache: self.is_cached.then_some(cache) }
     }
 
     /// For the biller, as a request of so many messages that extends none and changes nothing.
@@ -159,6 +188,18 @@ impl<'v> Request<'v> {
 
     pub fn keeps_thinking(&self) -> bool {
         self.document.envelope.keeps_thinking.unwrap_or(self.model.keeps_thinking)
+    }
+
+    /// Whether the model is known to take a reply back without its thinking.
+    pub fn may_lose_thinking(&self) -> bool {
+        self.model.demands_thinking == Some(false) && !self.refused_kinds.has(ItemKind::Thinking)
+    }
+
+    /// Whether the model is known not to, so that thinking which earlier requests removed must come back.
+    /// On a model that binds, such thinking would be stale.
+    pub fn demands_thinking(&self) -> bool {
+        let is_demanded = self.model.demands_thinking == Some(true) || self.refused_kinds.has(ItemKind::Thinking);
+        is_demanded && self.binding != Binding::Always
     }
 
     /// Whether thinking that an edit has made stale can go.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::blocks::{BlockChanges, UNFIT, texts, whole};
 use super::expression::{MatchMemo, Scope, Subject, TOO_LONG};
-use super::{ItemIndex, user_words};
+use super::{ItemIndex, fences, user_words};
 use crate::base::limits;
 use crate::conversation::{BlockEdit, Content, Layout, Shown};
 use crate::language::pattern::Pattern;
@@ -24,24 +24,14 @@ const ALL_SAID: &str = "it holds only what the user said";
 const TOO_SLOW: &str = "its replacement reads the whole text again for each match, and there are too many";
 
 impl Scope<'_> {
-    /// The clauses work on the item as the `guards` would leave it.
-    pub fn rewrite(&self, rule: &Rule, guards: &[&Rule], item: ItemIndex) -> Rewrite {
-        match self.rewrite_as_written(rule, guards, item) {
-            skipped @ Rewrite::Skipped(_) if rule.is_guard() && self.draft.items[item].is_message() => {
-                self.masked(rule, item).map_or(skipped, |edits| Rewrite::Changed(edits.into()))
-            }
-            rewrite => rewrite,
-        }
-    }
-
-    fn rewrite_as_written(&self, rule: &Rule, guards: &[&Rule], item: ItemIndex) -> Rewrite {
+    pub fn rewrite(&self, rule: &Rule, item: ItemIndex) -> Rewrite {
         let (kind, effect) = (self.draft.items[item].kind, &rule.effect);
         let compute = || match kind {
             ItemKind::Call => self.remove_arguments(&effect.arguments, item),
             ItemKind::Thinking => self.remove_thinking(item),
-            _ => self.apply(rule, guards, item).unwrap_or_else(Rewrite::Skipped),
+            _ => self.apply(rule, item).unwrap_or_else(Rewrite::Skipped),
         };
-        if kind != ItemKind::Call && effect.is_volatile(guards) {
+        if kind != ItemKind::Call && effect.is_volatile() {
             return compute();
         }
         let (item, question) = (&self.draft.items[item], std::ptr::from_ref(effect).addr());
@@ -63,19 +53,19 @@ impl Scope<'_> {
         self.text(&action.text, Some(subject)).ok_or_else(|| self.why_unknown.take().unwrap_or(UNKNOWN.into()))
     }
 
-    fn new_text<'c>(
-        &'c self,
-        rule: &Rule,
-        action: &'c Action,
-        subject: Subject<'c>,
-    ) -> Result<Cow<'c, str>, Cow<'static, str>> {
-        self.is_writing.set(!rule.is_guard());
-        let text = self.replacement(action, subject);
-        self.is_writing.set(false);
-        text
+    /// The text that takes the place of all of an item's, with the item's fence around what it quotes.
+    fn new_text(&self, action: &Action, subject: Subject<'_>) -> Result<String, Cow<'static, str>> {
+        let (text, content) = (self.replacement(action, subject)?, self.content(subject));
+        if !action.text.costly || !fences::may_be_in(content) {
+            return Ok(text.into_owned());
+        }
+        let quoted = self.quoted_part(&action.text, subject, 0);
+        Ok(quoted
+            .and_then(|quoted| fences::restored(&content.text(), &text, quoted))
+            .unwrap_or_else(|| text.into_owned()))
     }
 
-    pub fn replace_matches(
+    fn replace_matches(
         &self,
         action: &Action,
         pattern: &Pattern,
@@ -98,23 +88,36 @@ impl Scope<'_> {
         })
     }
 
-    fn apply(&self, rule: &Rule, guards: &[&Rule], item: ItemIndex) -> Result<Rewrite, Cow<'static, str>> {
+    /// An item's text after every regex of a rule that can select it, now or on another request.
+    pub fn after_every_regex(&self, item: ItemIndex) -> Result<String, Cow<'static, str>> {
+        let mut edits = self.draft.items[item].edits_so_far();
+        for rule in self.program.rules().into_iter().filter(|rule| self.may_select(&rule.selection, item)) {
+            for (action, pattern) in rule.effect.patterns() {
+                let subject = Subject { item, edits: Some(&edits), found: None };
+                for (index, edit) in self.replace_matches(action, pattern, subject, None)? {
+                    edits[index] = edit;
+                }
+            }
+        }
+        let edits = self.guard_edits(item, &edits).map_or(edits, |(guarded, _)| guarded);
+        Ok(self.content(Subject { item, edits: Some(&edits), found: None }).text().into_owned())
+    }
+
+    fn apply(&self, rule: &Rule, item: ItemIndex) -> Result<Rewrite, Cow<'static, str>> {
         // A prompt has no tool. A rule that selects one means to edit what the user said.
         let tool = self.draft.call(item).map(|call| call.tool.word());
-        let redacted = self.redacted(guards, item, tool.as_deref())?;
-        let current = self.content(Subject { item, edits: redacted.as_deref(), found: None });
-        let mut so_far = redacted.clone();
+        let (current, mut so_far) = (self.draft.items[item].content(), None::<Vec<BlockEdit>>);
         let mut is_all_said = false;
         for action in &rule.effect.actions {
             let subject = Subject { item, edits: so_far.as_deref(), found: None };
             let content = self.content(subject);
-            let replacement = || self.new_text(rule, action, subject);
+
             let keeps_images = matches!(action.target, Target::Text);
             let write = |text: &str| if keeps_images { texts(content, text) } else { whole(content, text) };
             let changes = match &action.target {
                 Target::Whole | Target::Text => {
                     match tool.as_deref().and_then(|tool| user_words::part(content, tool)) {
-                        None => write(&replacement()?)?,
+                        None => write(&self.new_text(action, subject)?)?,
                         Some(parted) if !parted.has_output => {
                             // A redaction among the later clauses must still run.
                             is_all_said = true;
@@ -122,7 +125,7 @@ impl Scope<'_> {
                         }
                         Some(parted) => {
                             let output = Subject { edits: Some(&parted.output), ..subject };
-                            let text = self.new_text(rule, action, output)?;
+                            let text = self.new_text(action, output)?;
                             if (keeps_images || self.content(output).images() == 0)
                                 && text == self.content(output).text()
                             {
@@ -133,7 +136,7 @@ impl Scope<'_> {
                     }
                 }
                 Target::Images if content.images() == 0 => continue,
-                Target::Images => self.images(content, &replacement()?)?,
+                Target::Images => self.images(content, &self.replacement(action, subject)?)?,
                 Target::Matches(pattern) => self.replace_matches(action, pattern, subject, tool.as_deref())?,
             };
             for (index, edit) in changes {
@@ -143,7 +146,8 @@ impl Scope<'_> {
                 return Err(self.too_long());
             }
         }
-        match so_far {
+        // A rule can bring the pieces of a secret together, or quote one from a call.
+        match so_far.map(|edits| self.guard_edits(item, &edits).map_or(edits, |(guarded, _)| guarded)) {
             Some(edits) if reads_the_same(current, Content { edits: Some(&edits), ..current }) => {
                 Ok(Rewrite::Unchanged)
             }

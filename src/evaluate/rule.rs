@@ -8,9 +8,11 @@ use super::rewrite::Rewrite;
 use super::shortlist::Among;
 use super::signed_thinking::{self, Barrier};
 use super::{ItemIndex, Reach, Run, removal};
-use crate::base::wording::counted;
+
 use crate::conversation::{BlockEdit, Content};
 use crate::language::program::{ItemKind, Rule};
+
+const REFUSED: &str = "the provider has refused such an edit for this model";
 
 /// An item, and what a rule would make of it.
 type Proposal = (ItemIndex, Arc<[BlockEdit]>);
@@ -54,25 +56,20 @@ impl Run<'_, '_> {
             };
             self.decisions.notes.extend(decision.unmet.as_deref().map(note));
         }
-        for group in decision.withheld.iter().chain(&decision.skipped).filter(|_| rule.is_guard()) {
-            let items = counted(group.items.len(), "item");
-            self.decisions.notes.push(format!("`{}` leaves {items} unredacted: {}", rule.name, group.reason));
-            self.decisions.leaves_secrets = true;
-        }
         Lookup::merge(&mut self.decisions.lookups, &decision.lookups);
         self.decisions.steps.push(Decision::Rule(decision));
     }
 
     /// The rule's selection, less old items that it is known to leave as they are.
     fn select_open(&self, rule: &Rule, scope: &Scope<'_>) -> Vec<ItemIndex> {
-        let (guards, was_edited) = (self.program.guards_after(rule), self.draft.edited_earlier_by(&rule.name));
+        let was_edited = self.draft.edited_earlier_by(&rule.name);
         // Otherwise even an item that stays can bear on the others, or be changed on a later request.
-        let goes_by_item = rule.until.is_none() && !rule.reads_selected && !rule.effect.is_volatile(&guards);
+        let goes_by_item = rule.until.is_none() && !rule.reads_selected && !rule.effect.is_volatile();
         let stays = |item: ItemIndex| match self.draft.items[item].kind {
             ItemKind::Thinking => !matches!(scope.remove_thinking(item), Rewrite::Changed(_)),
             // That nearly always changes something, and is not worth working out before it is wanted.
             ItemKind::Prompt | ItemKind::Result if rule.effect.replaces_whole() => false,
-            _ => matches!(scope.rewrite(rule, &guards, item), Rewrite::Unchanged),
+            _ => matches!(scope.rewrite(rule, item), Rewrite::Unchanged),
         };
         let may_matter =
             |item| !was_edited(item) && scope.may_select(&rule.selection, item) && !(goes_by_item && stays(item));
@@ -123,7 +120,7 @@ impl Run<'_, '_> {
             }),
             false => Vec::new(),
         };
-        let (guards, mut proposals) = (self.program.guards_after(rule), Vec::new());
+        let mut proposals = Vec::new();
         for (reached, &item) in selected.iter().enumerate() {
             if let Some(until) = rule.until.as_ref().filter(|until| scope.truth(until, Subject::of(item))) {
                 decision.until = Some(scope.verdict(until, Subject::of(item)));
@@ -140,7 +137,7 @@ impl Run<'_, '_> {
                 Group::add(&mut decision.withheld, reason, name);
                 continue;
             }
-            match (scope.rewrite(rule, &guards, item), withheld) {
+            match (scope.rewrite(rule, item), withheld) {
                 (Rewrite::Unchanged, _) => {}
                 (Rewrite::Skipped(reason), _) => Group::add(&mut decision.skipped, &reason, name),
                 (Rewrite::Changed(_), Some(reason)) => Group::add(&mut decision.withheld, reason, name),
@@ -156,7 +153,14 @@ impl Run<'_, '_> {
 
     fn reason_to_withhold(&self, rule: &Rule, item: ItemIndex, barrier: Option<&Barrier>) -> Option<&'static str> {
         let is_sent = self.draft.age(item) > 0 || !self.draft.items[item].is_message();
+        let kind = self.draft.items[item].kind;
         match (self.reach, barrier) {
+            _ if is_sent && !rule.is_redaction() && self.request.refused_kinds.has(kind) => Some(REFUSED),
+            (Reach::UnsentResultsOrRedacted(reason), _)
+                if (is_sent || kind != ItemKind::Result) && !rule.is_redaction() =>
+            {
+                Some(reason)
+            }
             (Reach::Unsent(reason), _) if is_sent => Some(reason),
             (Reach::UnsentOrRedacted(reason), _) if is_sent && !rule.is_redaction() => Some(reason),
             (Reach::Redactions(reason), _) if !rule.is_redaction() => Some(reason),

@@ -12,6 +12,8 @@ const KEPT: &str = "signed thinking follows it, and signed_thinking is \"keep\""
 const AWAITS_TURN: &str = "signed thinking follows it, and signed_thinking = \"drop\" waits for a new turn";
 const FIXED: &str = "signed thinking follows it, which signed_thinking = \"drop\" cannot remove in this format";
 
+const MAY_BE_DEMANDED: &str = "signed thinking follows it, and the model is not known to do without that; name the model, or give it demands_thinking: false";
+
 pub(super) const CHAINED: &str = "older signed thinking stays, and the API refuses a gap in its chain";
 
 /// The last message whose thinking no edit may make stale, and why.
@@ -115,6 +117,7 @@ pub(super) fn barrier(draft: &Draft<'_>, request: &Request<'_>, setting: SignedT
     };
     let (last, reason) = match setting {
         SignedThinking::Keep => (last_bound, KEPT),
+        SignedThinking::Drop if !request.may_lose_thinking() => (last_bound, MAY_BE_DEMANDED),
         // A prompt that interrupts a tool loop leaves it open, and an open loop needs its thinking.
         SignedThinking::Drop if !draft.turns.is_new || last_bound >= draft.turns.open => (last_bound, AWAITS_TURN),
         SignedThinking::Drop => {
@@ -130,10 +133,20 @@ pub(super) fn barrier(draft: &Draft<'_>, request: &Request<'_>, setting: SignedT
 /// Drops the thinking that a rule's new edits have made stale.
 pub(super) fn follow_new_edits(draft: &mut Draft<'_>, request: &Request<'_>, edited: &[ItemIndex]) {
     let later = following(draft, edited, draft.messages.next_idx());
-    if last_thinking(draft, later.clone(), |message, thinking| is_bound(message, thinking, request)).is_some() {
-        draft.drop_thinking(later, request);
-        draft.drops_thinking = true;
+    draft.drops_thinking |= drop_if_bound(draft, request, later);
+}
+
+/// Drops the thinking of some messages if any of it is bound, and says whether it did.
+pub(super) fn drop_if_bound(draft: &mut Draft<'_>, request: &Request<'_>, within: Range<MessageIndex>) -> bool {
+    let is_any_bound = has_bound(draft, request, within.clone());
+    if is_any_bound {
+        draft.drop_thinking(within, request);
     }
+    is_any_bound
+}
+
+pub(super) fn has_bound(draft: &Draft<'_>, request: &Request<'_>, within: Range<MessageIndex>) -> bool {
+    last_thinking(draft, within, |message, thinking| is_bound(message, thinking, request)).is_some()
 }
 
 /// Drops the thinking that an earlier request's edits made stale, and returns what stops those

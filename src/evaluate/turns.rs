@@ -38,6 +38,7 @@ impl Turns {
             // A harness wakes the model with a notice of its own.
             Role::Aside if self.has_finished => (self.is_new, self.open) = (true, index),
             Role::Aside => {}
+            Role::Prompt if message.is_attachment => return,
             Role::Assistant => {
                 self.replies += 1;
                 (self.is_answered, self.awaits_reply_to_result) = (true, false);

@@ -30,7 +30,7 @@ pub(super) fn part(content: Content<'_>, tool: &str) -> Option<Parted> {
             }
             Shown::Text(text) => {
                 let (text, mut rest, mut done) = (text.decode(), String::new(), 0);
-                for Passage { whole, .. } in user_words::find(&text, tool) {
+                for Passage { whole, .. } in user_words::find(&text, tool, content.message.error) {
                     rest.push_str(text[done..whole.start].trim_end());
                     said.push(text[whole.clone()].trim_end().to_owned());
                     done = whole.end;

@@ -40,6 +40,14 @@ impl ByteRange {
         Self { start: self.start + 1, end: self.end.saturating_sub(1) }
     }
 
+    pub fn is_empty(self) -> bool {
+        self.start >= self.end
+    }
+
+    pub fn holds(self, inner: Self) -> bool {
+        self.start <= inner.start && inner.end <= self.end
+    }
+
     /// `text` must be the one that the span was found in.
     pub fn of(self, text: &str) -> &str {
         &text[self.start()..self.end()]

@@ -55,6 +55,7 @@ codes! {
     FixedUntil "fixed-until",
     ConstantCondition "constant-condition",
     ProtectedRedaction "protected-redaction",
+    WaitingGuard "waiting-guard",
     ShadowedName "shadowed-name",
 }
 

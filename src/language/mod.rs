@@ -5,6 +5,7 @@ mod analysis;
 pub(crate) mod built_in;
 mod check;
 mod diagnostic;
+pub(crate) mod guard;
 pub(crate) mod json_path;
 mod layout;
 mod lint;

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use aho_corasick::{AhoCorasick, MatchKind};
 use regex::{Regex, RegexBuilder};
 use regex_syntax::hir::literal::Extractor;
+use regex_syntax::hir::{Hir, HirKind};
 
 use crate::base::limits;
 use crate::json::Text;
@@ -41,17 +42,24 @@ impl Pattern {
 
     /// False only if the text cannot match. Does not decode it.
     pub fn may_match(&self, text: &Text<'_>) -> bool {
-        let sieve = self.sieve.get_or_init(|| {
-            let parsed = regex_syntax::parse(&self.source).ok();
-            let prefixes = parsed.map(|parsed| Extractor::new().extract(&parsed));
-            let literals = prefixes.as_ref().and_then(|prefixes| prefixes.literals());
-            literals.map_or(Sieve(None), |literals| Sieve::new(literals.iter().map(|literal| literal.as_bytes())))
-        });
-        sieve.passes(text)
+        self.sieve.get_or_init(|| self.sieve().unwrap_or(Sieve(None))).passes(text)
+    }
+
+    /// Every match holds each tail of the regex, so the first tail that starts with literals will do.
+    fn sieve(&self) -> Option<Sieve> {
+        /// Each try costs time, and a literal so far in is rare.
+        const MOST_TAILS: usize = 8;
+        let whole = regex_syntax::parse(&self.source).ok()?;
+        let parts = if let HirKind::Concat(parts) = whole.kind() { &parts[..] } else { std::slice::from_ref(&whole) };
+        (0..parts.len().min(MOST_TAILS)).find_map(|start| {
+            let prefixes = Extractor::new().extract(&Hir::concat(parts[start..].to_vec()));
+            Some(Sieve::new(prefixes.literals()?.iter().map(|literal| literal.as_bytes())))
+                .filter(|sieve| sieve.0.is_some())
+        })
     }
 }
 
-/// A search for the literals that every match starts with, run on text that is still escaped.
+/// A search for the literals that every match holds, run on text that is still escaped.
 struct Sieve(Option<AhoCorasick>);
 
 impl Sieve {

@@ -3,19 +3,25 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::guard::Guard;
 use super::json_path::JsonPath;
 use super::pattern::{Globs, Needles, Pattern};
 use super::scenario::Scenario;
 use super::vocabulary::{Fact, Function};
+use crate::base::Digest;
 
 pub(crate) const CHARS_PER_TOKEN: f64 = 4.0;
 
 pub(crate) struct Program {
     /// No other in this process has it, whereas a later one may have its address.
     pub serial_number: u64,
+    /// A hash of the policy's files and settings, which is the same in every process.
+    pub digest: Digest,
     #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the commands list them"))]
     pub parameters: Vec<Parameter>,
     pub protections: Vec<Protection>,
+    /// They run before the instructions, in this order.
+    pub guards: Vec<Guard>,
     pub instructions: Vec<Instruction>,
     pub signed_thinking: SignedThinking,
     pub counts_stripped_thinking: bool,
@@ -95,6 +101,8 @@ pub(crate) struct Rule {
     /// The protections that do not hold for it, by index.
     pub despite: Vec<usize>,
     pub says_despite_all: bool,
+    /// Its regexes have become guards, and it has no other clause.
+    pub is_only_guards: bool,
     pub selection: Term,
     pub kinds: Kinds,
     pub effect: Effect,
@@ -144,19 +152,13 @@ impl Effect {
     }
 
     /// What it makes of one and the same item can differ from one request to the next.
-    pub fn is_volatile(&self, guards: &[&Rule]) -> bool {
-        let mut actions = guards.iter().flat_map(|guard| &guard.effect.actions).chain(&self.actions);
-        actions.any(|action| action.text.volatile)
+    pub fn is_volatile(&self) -> bool {
+        self.actions.iter().any(|action| action.text.volatile)
     }
 }
 
 impl Rule {
-    /// It says `despite all` and replaces a regex, and so is there for secrets.
-    pub fn is_guard(&self) -> bool {
-        self.says_despite_all && self.effect.patterns().next().is_some()
-    }
-
-    /// It only replaces what a regex matches, which is how a secret is taken out.
+    /// Whether the rule only replaces what a regex matches.
     pub fn is_redaction(&self) -> bool {
         let is_of_matches = |action: &Action| matches!(action.target, Target::Matches(_));
         let removes = self.kinds.overlaps(Kinds::of(&[ItemKind::Call, ItemKind::Thinking]));
@@ -165,12 +167,6 @@ impl Rule {
 }
 
 impl Program {
-    /// A rule that runs before a guard must not cut a secret into pieces that the guard would not know.
-    pub fn guards_after(&self, rule: &Rule) -> Vec<&Rule> {
-        let later = self.rules().into_iter().skip_while(|other| other.name != rule.name);
-        later.filter(|other| other.is_guard() && !rule.is_guard()).collect()
-    }
-
     pub fn next_serial_number() -> u64 {
         static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
         NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed)

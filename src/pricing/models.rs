@@ -39,6 +39,8 @@ pub(crate) struct Model {
     pub binding: Binding,
     /// It reads, and bills, the thinking of earlier turns. Otherwise the server strips that.
     pub keeps_thinking: bool,
+    /// It refuses a reply that has lost its thinking. `None` if nobody has said.
+    pub demands_thinking: Option<bool>,
     /// It caches only what a request marks.
     pub needs_marker: bool,
     /// The most that one request may hold.
@@ -104,6 +106,7 @@ struct ModelRow {
     chars_per_token: Option<Amount>,
     binds_thinking: Option<bool>,
     keeps_thinking: Option<bool>,
+    demands_thinking: Option<bool>,
     needs_marker: Option<bool>,
     max_images: Option<Count>,
     max_megabytes: Option<Amount>,
@@ -210,6 +213,7 @@ impl Models {
                 None => Binding::IfClaude,
             },
             keeps_thinking: field!(keeps_thinking).unwrap_or(true),
+            demands_thinking: field!(demands_thinking),
             needs_marker: field!(needs_marker).unwrap_or(false),
             max_images: field!(max_images).map_or(u32::MAX, |images| images.0),
             max_bytes: amount(field!(max_megabytes)).map_or(f64::INFINITY, |megabytes| megabytes * 1e6),

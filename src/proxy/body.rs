@@ -22,9 +22,9 @@ pub(super) enum BodyError {
     Unreadable(String),
     /// The store is down, and the request cannot go without it. It says why.
     NeedsStore(&'static str),
-    /// Secateur is at fault. As it came, the request could lack a redaction or undo an edit, so it is not sent.
     /// It cannot be read, and must not go on as it came.
     Unredacted(String),
+    /// Secateur is at fault. As it came, the request could lack a redaction or undo an edit, so it is not sent.
     Internal(String),
 }
 

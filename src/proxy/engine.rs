@@ -13,23 +13,26 @@ use super::body::BodyError;
 use super::bookmarks::Bookmarks;
 use super::files::{ExpiringFolder, PREFIX, Recording};
 use super::ledger::{Ledger, Saved, Search};
+use super::refusals::{RefusedKinds, Remedy, Sent};
 use super::reload::LivePolicy;
-use super::report::{Finding, shortened};
+use super::report::{Finding, Handling, shortened};
 use super::usage::{Awaited, UsageMemory};
 use super::{locked, outage};
 use crate::base::time::Milliseconds;
-use crate::conversation::Usage;
+use crate::base::wording::counted;
+use crate::conversation::{Envelope, Usage};
 use crate::error::Error;
-use crate::evaluate::{Archive, Bookkeeping, CachedDocument, Delivery, Options, Outcome, Reach, Request};
+use crate::evaluate::{self, Archive, Bookkeeping, Delivery, Options, Outcome, Reach, Request};
 use crate::prune::{Policy, Pruned};
+use crate::read::ReplyUsage;
 use crate::read::api::{self, Endpoint, Purpose};
-use crate::read::{self, ReplyUsage};
 use crate::state::Record;
 
 /// After a lost race the request is a recorded one, which cannot lose again unless the store forgets.
 const ATTEMPTS: usize = 3;
 
 const NOT_RECORDED: &str = "this request is not recorded, so only what is not yet sent can change";
+const TAKEN_BACK: &str = "the provider has just refused this request with such edits";
 const OPTED_OUT: &str = "its header asks for no new edit";
 
 pub(super) struct Engine {
@@ -40,17 +43,24 @@ pub(super) struct Engine {
     pub record: Option<ExpiringFolder>,
     pub archive: Option<ExpiringFolder>,
     pub usage: UsageMemory,
+    pub refused_kinds: RefusedKinds,
     pub bookmarks: Bookmarks,
     /// Of this process's requests.
     pub sums: Mutex<AccountSums>,
 }
 
 /// What a request says outside its body.
+#[derive(Clone)]
 pub(super) struct Arrival {
-    pub endpoint: Endpoint,
+    /// Absent if the body is only read for the guards.
+    pub endpoint: Option<Endpoint>,
+    pub upstream: String,
     pub betas: String,
     pub now: Milliseconds,
     pub wants_new_edits: bool,
+    pub asks_for_summary: bool,
+    /// Present if the provider has just refused the request.
+    pub remedy: Option<Remedy>,
 }
 
 pub(super) struct Prepared {
@@ -64,6 +74,8 @@ pub(super) struct Prepared {
 pub(super) struct Sequel {
     /// What was sent while the store was down. A refused request leaves none, so that its retry can still be edited.
     pub unsaved: Vec<Arc<Record>>,
+    /// Present if the store has a record of the request, which a refusal must undo.
+    pub sent: Option<Sent>,
     awaited: Option<Awaited>,
     account: OpenAccount,
     recording: Option<Recording>,
@@ -84,11 +96,12 @@ struct Settled<'r> {
 
 impl Engine {
     pub fn guards_secrets(&self) -> bool {
-        !self.shadow && self.policy.current().program.rules().iter().any(|rule| rule.is_guard())
+        !self.shadow && !self.policy.current().program.guards.is_empty()
     }
 
     pub fn prepare(&self, arrival: &Arrival, body: &Bytes) -> Result<Prepared, BodyError> {
-        let within = arrival.endpoint.request_within(body);
+        let Some(endpoint) = &arrival.endpoint else { return self.redact(body) };
+        let within = endpoint.request_within(body);
         let (before, after) = (&body[..within.range.start], &body[within.range.end..]);
         let mut input = body.slice(within.range.clone());
         if within.is_base64 {
@@ -98,23 +111,17 @@ impl Engine {
                 .map_err(|_| BodyError::Unreadable("its request is not Base64".to_owned()))?
                 .into();
         }
-        let model = self.options.model.clone().or(arrival.endpoint.model.clone()).or(within.model);
-        let options = Options { model, ..self.options.clone() };
+        let model = self.options.model.clone().or(endpoint.model.clone()).or(within.model);
+        let options = Options { model, format: Some(within.format), ..self.options.clone() };
         let policy = self.policy.current();
-        let prune = |document: &mut CachedDocument<'_>| {
-            api::read_header(&arrival.betas, &mut document.document.envelope);
-            self.prune(arrival, &policy, &input, document, &options)
+        let amend = |envelope: &mut Envelope<'_>| {
+            api::read_header(&arrival.betas, envelope);
+            envelope.is_for_summarising |= arrival.asks_for_summary;
         };
-        let prepared = match self.bookmarks.take(&input) {
-            Some(mut bookmark) => {
-                let prepared = bookmark.read(&input, Some(within.format), prune);
-                self.bookmarks.put(bookmark);
-                prepared
-            }
-            None => {
-                read::document(&input, Some(within.format)).map(|document| prune(&mut CachedDocument::new(document)))
-            }
-        };
+        let prune = |request: Request<'_>| self.prune(arrival, endpoint.purpose, &policy, &input, request);
+        let mut bookmark = self.bookmarks.take(&input);
+        let prepared = policy.with_request(bookmark.as_mut(), &input, &options, &amend, prune);
+        bookmark.into_iter().for_each(|bookmark| self.bookmarks.put(bookmark));
         let prepared = prepared.map_err(|error| BodyError::Unreadable(Error::from(error).to_string()))??;
         let wrap = |pruned: Vec<u8>| {
             let pruned = if within.is_base64 { BASE64_STANDARD.encode(pruned).into_bytes() } else { pruned };
@@ -123,15 +130,27 @@ impl Engine {
         Ok(Prepared { body: prepared.body.map(wrap), ..prepared })
     }
 
+    /// For a body on a path that carries no conversation which a reader knows.
+    fn redact(&self, body: &[u8]) -> Result<Prepared, BodyError> {
+        let redacted = evaluate::redact_unknown(&self.policy.current().program, body, &self.options);
+        let redacted = redacted.map_err(|error| BodyError::Unreadable(error.cause))?;
+        let summary = redacted.as_ref().map_or("passed through".to_owned(), |redacted| {
+            format!("{} redacted by guards", counted(redacted.redactions.len(), "text"))
+        });
+        let body = redacted.map(|redacted| redacted.text.into_bytes());
+        Ok(Prepared { body, finding: Finding::new(Handling::Passed, summary), sequel: None })
+    }
+
     fn prune(
         &self,
         arrival: &Arrival,
+        purpose: Purpose,
         policy: &Policy,
         input: &Bytes,
-        document: &CachedDocument<'_>,
-        options: &Options,
+        request: Request<'_>,
     ) -> Result<Prepared, BodyError> {
-        let is_reply = arrival.endpoint.purpose == Purpose::Reply;
+        let is_reply = purpose == Purpose::Reply;
+        let upstream_and_model = (arrival.upstream.clone(), shortened(request.model_id.unwrap_or("an unnamed model")));
         // A shadow run's placeholders reach no model, so nothing need stand behind them.
         let folder = self.archive.as_ref().filter(|_| !self.shadow && is_reply).map(|folder| folder.path.join(PREFIX));
         let folder: Option<Cow<'_, str>> = folder.as_ref().map(|folder| folder.to_string_lossy());
@@ -139,25 +158,43 @@ impl Engine {
             now: Some(arrival.now),
             archive: folder.as_deref().map(|prefix| Archive { prefix }),
             delivery: is_reply.then_some(if self.shadow { Delivery::AsItCame } else { Delivery::Pruned }),
-            ..Request::next(document, options)
+            upstream: &arrival.upstream,
+            refused_kinds: self.refused_kinds.of(&upstream_and_model),
+            ..request
         };
+        if !arrival.wants_new_edits {
+            request.reach = Reach::Redactions(OPTED_OUT);
+        }
+        match arrival.remedy {
+            Some(Remedy::DropThinking) => request.has_stale_thinking = true,
+            Some(Remedy::TakeBack { suspect }) => {
+                request.refused_kinds = request.refused_kinds.with(suspect.kinds());
+                request.reach =
+                    if arrival.wants_new_edits { Reach::UnsentOrRedacted(TAKEN_BACK) } else { request.reach };
+            }
+            None => {}
+        }
         let mut awaited = self.usage.await_usage(&request);
         if let Some(previous) = awaited.as_ref().and_then(|awaited| awaited.previous.as_ref()) {
             request.tokens_per_char = previous.calibration.tokens_per_char();
             request.is_cached |= previous.is_cached;
         }
 
-        let Settled { mut outcome, circumstance, is_saved } = self.settle(policy, request, arrival)?;
+        let Settled { mut outcome, circumstance, is_saved } = self.settle(policy, request, purpose, arrival.now)?;
         let (forecast, conversation) = (outcome.forecast.take(), outcome.bookkeeping.lineage.conversation());
         if let Some((awaited, forecast)) = awaited.as_mut().zip(forecast.as_ref()).filter(|_| !self.shadow) {
             let addition = awaited.addition.filter(|_| !forecast.changes_history());
             awaited.addition = addition.map(|addition| addition.less(forecast.removed_from_new));
         }
         let pruned = Pruned::new(input, outcome).map_err(|error| BodyError::Internal(error.to_string()))?;
-        if pruned.decisions.leaves_secrets && !self.shadow {
-            tracing::warn!("{}", pruned.decisions.notes().join("; "));
-        }
         let body = (pruned.is_changed() && !self.shadow).then(|| pruned.to_vec());
+        let own_record = pruned.bookkeeping.new_records.last().filter(|_| is_saved).cloned();
+        let sent = own_record.map(|record| Sent {
+            record,
+            was_repeat: pruned.decisions.repeated,
+            lacked_thinking: pruned.decisions.thinking_dropped > 0,
+            upstream_and_model,
+        });
         let unsaved = if is_saved { Vec::new() } else { pruned.bookkeeping.new_records };
         let sequel = forecast.map(|forecast| {
             let (model, conversation, sums) =
@@ -171,8 +208,9 @@ impl Engine {
                 sums,
             };
             let long_window = request.document.envelope.asks_for_long_window;
-            let recording = self.record.as_ref().map(|_| Recording { request: input.clone(), long_window });
-            Sequel { unsaved, awaited, account: OpenAccount { entry, model: request.model, forecast }, recording }
+            let guarded = || request.redacted.map_or_else(|| input.clone(), |redacted| redacted.text.clone().into());
+            let recording = self.record.as_ref().map(|_| Recording { request: guarded(), long_window });
+            Sequel { unsaved, sent, awaited, account: OpenAccount { entry, model: request.model, forecast }, recording }
         });
         let finding = Finding {
             tokens_per_char: request.tokens_per_char,
@@ -187,25 +225,24 @@ impl Engine {
         &self,
         policy: &Policy,
         mut request: Request<'r>,
-        arrival: &Arrival,
+        purpose: Purpose,
+        now: Milliseconds,
     ) -> Result<Settled<'r>, BodyError> {
         let decide = |request: &Request<'r>, search: &Search<'_>| {
             let outcome = policy.decide(request, Some(search), &request.cached.memo);
             let may_lack_edits = search.has_failed() && !outcome.bookkeeping.lineage.is_whole && !self.shadow;
             if may_lack_edits { Err(BodyError::NeedsStore(outage::EDITS_UNKNOWN)) } else { Ok(outcome) }
         };
-        let mut search = self.ledger.search(arrival.now);
-        if arrival.endpoint.purpose != Purpose::Reply {
+        let mut search = self.ledger.search(now);
+        if purpose != Purpose::Reply {
             // No later request builds on this one. It still goes to the provider, so redactions run.
-            let is_count = arrival.endpoint.purpose == Purpose::TokenCount;
+            let is_count = purpose == Purpose::TokenCount;
             let outcome = decide(&Request { reach: Reach::UnsentOrRedacted(NOT_RECORDED), ..request }, &search)?;
             return Ok(Settled {
                 outcome,
                 circumstance: Some(if is_count { "a token count" } else { "a compaction" }),
                 is_saved: false,
             });
-        } else if !arrival.wants_new_edits {
-            request.reach = Reach::Redactions(OPTED_OUT);
         }
         for _ in 0..ATTEMPTS {
             let mut outcome = decide(&request, &search)?;
@@ -221,9 +258,9 @@ impl Engine {
                 Saved::Yes => {
                     return Ok(Settled { circumstance: gap_in_records(&request, &outcome), outcome, is_saved: true });
                 }
-                Saved::AnotherWasFirst => search = self.ledger.search(arrival.now),
-                Saved::StoreIsDown if outage::hides_something(&policy.program, &outcome) && !self.shadow => {
-                    return Err(BodyError::NeedsStore(outage::WOULD_LEAK));
+                Saved::AnotherWasFirst => search = self.ledger.search(now),
+                Saved::StoreIsDown if outage::cannot_wait(&policy.program, &outcome) && !self.shadow => {
+                    return Err(BodyError::NeedsStore(outage::WOULD_SHOW));
                 }
                 Saved::StoreIsDown => break,
             }

@@ -136,6 +136,15 @@ impl Ledger {
         }
     }
 
+    /// Writes a record again, as that of a request which the provider has refused or has not.
+    pub fn mark(&self, record: &Record, refused: bool, now: Milliseconds) {
+        let (record, kept_until) = (Arc::new(Record { refused, ..record.clone() }), expiry(now));
+        match self.observe(self.store.save(&[Write { record: Arc::clone(&record), replaces: true }], now, kept_until)) {
+            Some(_) => self.memory.insert(record.key, Known { record, kept_until }),
+            None => self.save_later(record),
+        }
+    }
+
     /// Lets the store recover and expire records, and hands it what it missed.
     pub fn keep_up(&self) {
         let (mut known_mark, now) = (locked(&self.store_mark), time::since_epoch(SystemTime::now()));
@@ -251,7 +260,7 @@ impl Search<'_> {
             }
         }
         // A repeat differs from the record that stands only in its clocks.
-        let replaces = lineage.novelty == Novelty::Repeat;
+        let replaces = lineage.novelty == Novelty::Repeat || self.at_hand(own.key).is_some_and(|old| old.refused);
         writes.extend(new_records.iter().map(|record| Write { record: Arc::clone(record), replaces }));
 
         let Some(written) = self.ledger.observe(store.save(&writes, self.now, kept_until)) else {
@@ -273,12 +282,13 @@ impl state::Records for Search<'_> {
     fn last_of(&self, keys: &[Key]) -> Option<Arc<Record>> {
         // A record changes only in its clocks, and it is the newest one's that matter. So the store
         // is asked for the newest that memory has, and for anything later.
-        let remembered = keys.iter().rposition(|key| self.ledger.memory.contains_key(key));
+        let remembered =
+            keys.iter().rposition(|key| self.ledger.memory.get(key).is_some_and(|known| !known.record.refused));
         self.load(&keys[remembered.unwrap_or(0)..]);
         if remembered.is_some_and(|index| !self.loaded.borrow().contains_key(&keys[index])) {
             self.store_forgot.set(true);
         }
-        keys.iter().rev().find_map(|key| self.at_hand(*key))
+        keys.iter().rev().find_map(|key| self.at_hand(*key).filter(|record| !record.refused))
     }
 
     fn get(&self, key: Key) -> Option<Arc<Record>> {

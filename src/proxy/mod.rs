@@ -14,9 +14,11 @@ mod ledger;
 mod log;
 mod metrics;
 mod outage;
+mod refusals;
 mod reload;
 mod reply;
 mod report;
+mod sending;
 mod server;
 mod signing;
 mod store;
@@ -212,6 +214,11 @@ impl RunningProxy {
         for ((_, upstream, _), address) in listeners.iter().zip(&addresses) {
             tracing::info!("listening on http://{address}{mode}; upstream {upstream}; policy {name}; store {store}");
         }
+        if settings.shadow && !settings.policy.program.guards.is_empty() {
+            tracing::warn!(
+                "in shadow mode each request goes on as it came, with whatever the policy's guards would take out"
+            );
+        }
         let engine = Engine {
             policy: LivePolicy::new(settings.policy, settings.source),
             ledger: Ledger::new(store),
@@ -220,6 +227,7 @@ impl RunningProxy {
             record,
             archive,
             usage: usage::UsageMemory::new(),
+            refused_kinds: refusals::RefusedKinds::new(),
             bookmarks: bookmarks::Bookmarks::default(),
             sums: Mutex::default(),
         };

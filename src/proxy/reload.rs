@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use super::locked;
 use crate::language::disabled_rules;
+use crate::language::guard::Guard;
 use crate::prune::Policy;
 
 pub(crate) struct PolicySource {
@@ -55,7 +56,7 @@ impl LivePolicy {
         }
         // Taken before the files are read, so that a change meanwhile is seen next time.
         watch.stamps = stamps;
-        match (self.source.compile)() {
+        match (self.source.compile)().and_then(|policy| with_every_guard(policy, &self.current())) {
             Ok(policy) => {
                 let policy = Arc::new(policy);
                 *locked(&self.current) = Arc::clone(&policy);
@@ -69,6 +70,18 @@ impl LivePolicy {
                 watch.failure = Some(failure);
             }
         }
+    }
+}
+
+/// A file that is being written is empty or cut short for a while, and may compile all the same. So no
+/// reload takes a guard away. A guard is still there if its rule's name or its regex is.
+fn with_every_guard(new: Policy, old: &Policy) -> Result<Policy, String> {
+    let is_kept = |old: &&Guard| {
+        new.program.guards.iter().any(|new| new.rule == old.rule || new.pattern.source() == old.pattern.source())
+    };
+    match old.program.guards.iter().find(|guard| !is_kept(guard)) {
+        Some(lost) => Err(format!("it lacks the guard `{}`; to do without a guard, restart the proxy", lost.rule)),
+        None => Ok(new),
     }
 }
 

@@ -118,6 +118,7 @@ impl Finding {
             }
         }
         let outcome = match (decisions.new_edits, decisions.earlier_edits + decisions.thinking_dropped) {
+            (0, 0) if decisions.redacted > 0 => Handling::Pruned,
             (0, 0) => Handling::Unchanged,
             (0, _) => Handling::Replayed,
             _ => Handling::Pruned,

@@ -1,9 +1,8 @@
 //! A request's way through the proxy.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
@@ -12,11 +11,12 @@ use axum::routing::{any, get};
 use axum::{Extension, Router};
 use tower_http::timeout::TimeoutBody;
 
-use super::body::{self, BodyError, Encoding, Measured};
+use super::body::BodyError;
 use super::connections::{self, Peer};
-use super::engine::{Arrival, Prepared, Sequel};
+use super::engine::Arrival;
 use super::reply::Relay;
 use super::report::{Finding, Handling};
+use super::sending::{self, Answer, Sending};
 use super::signing::SignatureScope;
 use super::upstream::{self, Upstream};
 use super::{Detour, Proxy, metrics};
@@ -34,7 +34,7 @@ pub(super) struct Entrance {
 }
 
 /// An answer of the proxy's own.
-struct Refusal(StatusCode, String);
+pub(super) struct Refusal(pub StatusCode, pub String);
 
 pub(super) fn router(entrance: Entrance) -> Router {
     Router::new()
@@ -57,23 +57,13 @@ async fn measure(State(entrance): State<Arc<Entrance>>) -> impl IntoResponse {
 
 async fn relay(State(entrance): State<Arc<Entrance>>, Extension(peer): Extension<Peer>, request: Request) -> Response {
     let mut relay = Relay::begin(Arc::clone(&entrance.proxy), &request);
-    let refusal = match prepare(&entrance, peer, request, &mut relay).await {
-        Ok((upstream, request, sequel)) => {
-            relay.is_under_way = Some(entrance.proxy.under_way.subscribe());
-            match upstream.send(request).await {
-                Ok(response) => return relay.pass_on(response, sequel),
-                Err(cause) => {
-                    let message = format!("no answer from the upstream: {cause}");
-                    relay.report.error = Some(message.clone());
-                    Refusal(StatusCode::BAD_GATEWAY, message)
-                }
-            }
-        }
-        Err(refusal) => {
-            relay.report.finding = Finding::new(Handling::Refused, &refusal.1);
-            refusal
-        }
+    let refusal = match forward(&entrance, peer, request, &mut relay).await {
+        Ok((response, sequel)) => return relay.pass_on(response, sequel),
+        Err(refusal) => refusal,
     };
+    if relay.report.error.is_none() {
+        relay.report.finding = Finding::new(Handling::Refused, &refusal.1);
+    }
     relay.report.status = Some(refusal.0.as_u16());
     refusal.into_response()
 }
@@ -92,13 +82,12 @@ impl Entrance {
     }
 }
 
-/// The request as the upstream is to have it.
-async fn prepare<'e>(
-    entrance: &'e Entrance,
+async fn forward(
+    entrance: &Entrance,
     Peer(peer): Peer,
     request: Request,
     relay: &mut Relay,
-) -> Result<(&'e Upstream, Request, Option<Sequel>), Refusal> {
+) -> Result<Answer, Refusal> {
     let ((mut head, body), proxy) = (request.into_parts(), &entrance.proxy);
     let upstream = entrance.direct(&mut head);
     let upstream =
@@ -107,6 +96,9 @@ async fn prepare<'e>(
     if upstream::is_websocket(&head.headers) && endpoint.is_some() {
         // This is the status on which Codex falls back to HTTP.
         return Err(Refusal(StatusCode::UPGRADE_REQUIRED, "a WebSocket cannot be pruned; use HTTP".to_owned()));
+    } else if upstream::is_websocket(&head.headers) && proxy.engine.guards_secrets() {
+        let cause = "the policy redacts secrets, and a WebSocket cannot be redacted; use HTTP";
+        return Err(Refusal(StatusCode::UPGRADE_REQUIRED, cause.to_owned()));
     }
     let signature = SignatureScope::of(&head.headers);
     // The proxy cannot check the signature, so whoever gets this far spends on the proxy's own account.
@@ -129,8 +121,9 @@ async fn prepare<'e>(
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let body = if body.is_end_stream() { body } else { Body::new(TimeoutBody::new(connections::SILENCE, body)) };
     let endpoint = endpoint.filter(|_| head.method == Method::POST);
-    if endpoint.is_none() && signature.is_none() {
-        return Ok((upstream, Request::from_parts(head, body), None));
+    let is_read = endpoint.is_some() || (proxy.engine.guards_secrets() && !body.is_end_stream());
+    if !is_read && signature.is_none() {
+        return Ok((sending::send(upstream, Request::from_parts(head, body), relay).await?, None));
     }
 
     // This stands if the client leaves before there is more to say.
@@ -138,95 +131,23 @@ async fn prepare<'e>(
         &mut relay.report.finding,
         Finding::new(Handling::Refused, "the client left before it was sent on"),
     );
-    let mut bytes = proxy.arriving.receive(body, announced).await?;
-    let mut sequel = None;
-    if let Some(endpoint) = endpoint {
-        let betas = head.headers.get_all(api::BETA_HEADER).iter().filter_map(|betas| betas.to_str().ok());
-        let arrival =
-            Arrival { endpoint, betas: betas.collect::<Vec<_>>().join(","), now: relay.report.time, wants_new_edits };
-        sequel = prune(arrival, &mut head, &mut bytes, relay).await?;
-    } else {
-        relay.report.finding = passed;
-    }
-    if head.method != Method::GET {
-        head.headers.insert(header::CONTENT_LENGTH, bytes.len().into());
-    }
-    let mut request = Request::from_parts(head, ());
-    if let Some(scope) = signature {
-        let unsigned = |cause| {
-            Refusal(StatusCode::FORBIDDEN, format!("the proxy needs AWS credentials of its own to sign again: {cause}"))
-        };
-        proxy.signer.sign(&mut request, &bytes, &scope).await.map_err(unsigned)?;
-    }
-    Ok((upstream, request.map(|()| Body::from(bytes)), sequel))
-}
-
-async fn prune(
-    arrival: Arrival,
-    head: &mut Parts,
-    bytes: &mut Bytes,
-    relay: &mut Relay,
-) -> Result<Option<Sequel>, BodyError> {
-    let (started, mut sequel) = (Instant::now(), None);
-    match decode_and_prune(Arc::clone(&relay.proxy), arrival, Encoding::of(&head.headers), bytes.clone()).await {
-        Ok((edited, Prepared { finding, sequel: left, .. })) => {
-            if let Some(edited) = edited {
-                head.headers.remove(header::CONTENT_ENCODING);
-                *bytes = edited;
-            }
-            (relay.report.finding, relay.report.shadow, sequel) = (finding, relay.proxy.engine.shadow, left);
-        }
-        Err(BodyError::Unreadable(cause)) if relay.proxy.engine.guards_secrets() => {
-            return Err(BodyError::Unredacted(cause));
-        }
-        Err(BodyError::Unreadable(cause)) => {
-            relay.report.finding = Finding::new(Handling::Unreadable, format!("unreadable, sent as it came: {cause}"));
-        }
-        Err(error) => return Err(error),
-    }
-    relay.report.finding.seconds = Some(started.elapsed().as_secs_f64());
-    Ok(sequel)
-}
-
-/// Also returns the edited body, if there is one.
-async fn decode_and_prune(
-    proxy: Arc<Proxy>,
-    arrival: Arrival,
-    encoding: Encoding,
-    bytes: Bytes,
-) -> Result<(Option<Bytes>, Prepared), BodyError> {
-    let compressed = (encoding != Encoding::Identity).then(|| bytes.clone());
-    let measured = match compressed {
-        Some(compressed) => Some(aside(move || encoding.measure(&compressed)).await?),
-        None => None,
+    let bytes = proxy.arriving.receive(body, announced).await?;
+    let betas = head.headers.get_all(api::BETA_HEADER).iter().filter_map(|betas| betas.to_str().ok());
+    let arrival = Arrival {
+        endpoint,
+        upstream: upstream.to_string(),
+        betas: betas.collect::<Vec<_>>().join(","),
+        now: relay.report.time,
+        wants_new_edits,
+        asks_for_summary: api::asks_for_summary(|name| head.headers.get(name)?.to_str().ok()),
+        remedy: None,
     };
-    let decoded_length = measured.as_ref().map(|measured| match measured {
-        Measured::Decoded(decoded) => decoded.len(),
-        Measured::Large(length) => *length,
-    });
-    // Room for the edited copy, and for the decoded one.
-    let mut room = proxy.working.room(decoded_length.map_or(bytes.len(), |length| 2 * length)).await?;
-    aside(move || {
-        let decoded = match measured {
-            Some(Measured::Decoded(decoded)) => Some(decoded),
-            Some(Measured::Large(length)) => Some(encoding.decode(&bytes, length)?),
-            None => None,
-        };
-        let half = decoded.as_ref().and_then(|_| room.split(room.num_permits() / 2));
-        let bytes = decoded.zip(half).map_or(bytes, |(decoded, half)| body::budgeted(decoded, half));
-        let mut prepared = proxy.engine.prepare(&arrival, &bytes)?;
-        Ok((prepared.body.take().map(|edited| body::budgeted(edited, room)), prepared))
-    })
-    .await
-}
-
-/// The store blocks, and a large request would hold up every stream that shares its thread.
-async fn aside<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, BodyError> + Send + 'static,
-) -> Result<T, BodyError> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|_| Err(BodyError::Internal("a fault in Secateur".to_owned())))
+    let sending = Sending { upstream, head, signature };
+    if is_read {
+        return sending.prune_and_send(arrival, bytes, relay).await;
+    }
+    relay.report.finding = passed;
+    Ok((sending.send(bytes, None, relay).await?, None))
 }
 
 impl From<BodyError> for Refusal {
@@ -246,7 +167,7 @@ impl From<BodyError> for Refusal {
             BodyError::Unreadable(cause) => Self(StatusCode::BAD_REQUEST, format!("the body did not arrive: {cause}")),
             BodyError::Unredacted(cause) => Self(
                 StatusCode::BAD_REQUEST,
-                format!("the policy redacts secrets, and this body cannot be read: {cause}"),
+                format!("the policy redacts secrets, and cannot do that in this body: {cause}"),
             ),
             BodyError::Internal(cause) => Self(StatusCode::INTERNAL_SERVER_ERROR, cause),
         }

@@ -9,14 +9,22 @@ use crate::read::ReadingCache;
 /// requests. It holds a copy of one of them, and never changes a result.
 #[derive(Default)]
 pub struct Bookmark {
+    pub(super) input: Place,
+    /// Empty unless a guard has changed the input.
+    pub(super) redacted: Place,
+}
+
+/// How far the reading of one text has come.
+#[derive(Default)]
+pub(super) struct Place {
     reading: ReadingCache,
     carried: Carried,
     /// How many nodes the next reading shares with the last, if it continues that one.
     settled: usize,
 }
 
-impl Bookmark {
-    pub(crate) fn read<T>(
+impl Place {
+    pub fn read<T>(
         &mut self,
         input: &[u8],
         format: Option<Format>,
@@ -31,12 +39,14 @@ impl Bookmark {
             done
         })
     }
+}
 
+impl Bookmark {
     /// A guess, from two samples, whether a request continues the one that this has a copy of.
     #[cfg(feature = "proxy")]
     pub(crate) fn seems_to_fit(&self, input: &[u8]) -> bool {
         const SAMPLE_BYTES: usize = 512;
-        let earlier = self.reading.earlier_request();
+        let earlier = self.input.reading.earlier_request();
         // A body can have long tool definitions on either side of its history.
         let is_alike = |start: usize| {
             earlier
@@ -48,7 +58,7 @@ impl Bookmark {
 
     #[cfg(feature = "proxy")]
     pub(crate) fn bytes(&self) -> usize {
-        self.reading.earlier_request().len()
+        self.input.reading.earlier_request().len() + self.redacted.reading.earlier_request().len()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bookmark;
 mod builder;
+mod opening;
 mod policy;
 mod pruned;
 mod pruner;

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use super::{Bookmark, PolicyBuilder, Pruned};
+use crate::base::InputError;
 use crate::error::Error;
-use crate::evaluate::{self, CachedDocument, Memo, Options, Outcome, Request};
+use crate::evaluate::{self, Memo, Options, Outcome, Request};
 use crate::language::Diagnostics;
 use crate::language::program::Program;
-use crate::read;
+
 use crate::state::{Records, State};
 
 /// A checked policy. Compile it once, and share it between conversations and threads.
@@ -57,17 +58,7 @@ impl Policy {
         state: Option<&mut State>,
         options: &Options,
     ) -> Result<Pruned<'a>, Error> {
-        let blanked;
-        let document = match read::document(input, options.format) {
-            Ok(document) => document,
-            Err(error) => {
-                blanked = read::with_cut_characters_blanked(input);
-                let as_log = blanked.as_ref().and_then(|blanked| read::document(blanked, options.format).ok());
-                as_log.ok_or(error)?
-            }
-        };
-        let document = CachedDocument::new(document);
-        Ok(self.prune_next(input, &document, state.as_deref(), options)?.recorded_in(state))
+        Ok(self.prune_next(None, input, state.as_deref(), options)??.recorded_in(state))
     }
 
     /// [`Policy::prune`] for a process that sees one conversation's requests in turn. The result is
@@ -83,20 +74,20 @@ impl Policy {
         state: Option<&mut State>,
         options: &Options,
     ) -> Result<Pruned<'a>, Error> {
-        let prune = |document: &mut CachedDocument<'_>| self.prune_next(input, document, state.as_deref(), options);
-        Ok(bookmark.read(input, options.format, prune)??.recorded_in(state))
+        Ok(self.prune_next(Some(bookmark), input, state.as_deref(), options)??.recorded_in(state))
     }
 
-    /// The request that follows the document's end. The state does not yet learn of it.
+    /// The state does not yet learn of the request. The outer error is the input's.
     pub(super) fn prune_next<'a>(
         &self,
+        bookmark: Option<&mut Bookmark>,
         input: &'a [u8],
-        document: &CachedDocument<'_>,
         state: Option<&State>,
         options: &Options,
-    ) -> Result<Pruned<'a>, Error> {
+    ) -> Result<Result<Pruned<'a>, Error>, InputError> {
         let records = state.map(|state| state as &dyn Records);
-        Pruned::new(input, self.decide(&Request::next(document, options), records, &document.memo))
+        let prune = |request: Request<'_>| Pruned::new(input, self.decide(&request, records, &request.cached.memo));
+        self.with_request(bookmark, input, options, &|_| {}, prune)
     }
 
     /// Finds a request's records, gives it their edits, and runs the rules. The commands, the packages,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Bookmark, Policy, Pruned};
 use crate::base::InputError;
 use crate::error::Error;
-use crate::evaluate::{CachedDocument, Options};
+use crate::evaluate::Options;
 use crate::state::State;
 
 /// Prunes the requests of one conversation, with a [`State`] and a [`Bookmark`] of its own.
@@ -50,8 +50,7 @@ impl Pruner {
         parts: impl IntoIterator<Item = Range<usize>>,
         options: &Options,
     ) -> Result<(Pruned<'a>, Option<String>), Error> {
-        let prune = |document: &mut CachedDocument<'_>| policy.prune_next(input, document, Some(&self.state), options);
-        let read = self.bookmark.read(input, options.format, prune);
+        let read = policy.prune_next(Some(&mut self.bookmark), input, Some(&self.state), options);
         let pruned = read.map_err(|error| InputError { position: None, ..error })??;
         // The state must not learn of an edit that the host cannot be given.
         let changes = match pruned.is_changed() {

@@ -129,7 +129,7 @@ fn result<'a>(part: Json<'_, 'a>, builder: &mut Builder<'a>) {
         _ => return builder.pass_over_block(part),
     }
     marker(options, &mut builder.envelope);
-    let mut result = builder.result(id, tool);
+    let mut result = builder.result(part, id, tool);
     let [kind, value, reason, options] = output.fields(["type", "value", "reason", "providerOptions"]);
     marker(options, &mut builder.envelope);
     let as_text = |wrapper| Block { marker: options.member_span(), ..Block::json(value, output, Some(wrapper)) };
@@ -209,6 +209,7 @@ pub(super) fn reasoning<'a>(part: Json<'_, 'a>, text: Json<'_, 'a>, options: Jso
     });
     let is_claudes = signature.as_ref().is_some_and(|signature| signature.is_claudes);
     Thinking {
+        span: part.span(),
         size: parts::weight(text) + signature.as_ref().map_or(0, |signature| signature.text.measure.weight as usize),
         signature,
         removal: if is_claudes { Removal::Element(part.span()) } else { Removal::Impossible },

@@ -99,7 +99,7 @@ pub(super) fn user_content<'a>(content: Json<'_, 'a>, builder: &mut Builder<'a>)
         if kind == "tool_result" {
             let [id, content, error, status] = part.fields(["tool_use_id", "content", "is_error", "status"]);
             builder.unread.add_if_hidden(part, content.or(id));
-            let mut result = builder.result(id, Json::default());
+            let mut result = builder.result(part, id, Json::default());
             result.error = error.is_true() || status.word() == "failed";
             PARTS.read_plain(content, &mut result, builder);
             builder.push(result);

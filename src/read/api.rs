@@ -61,6 +61,14 @@ pub(crate) fn read_header(value: &str, envelope: &mut Envelope<'_>) {
     anthropic::betas(value, envelope);
 }
 
+/// Whether Claude Code or Codex says in a header that it wants the history summed up.
+pub(crate) fn asks_for_summary<'h>(header: impl Fn(&str) -> Option<&'h str>) -> bool {
+    let kind_in = |metadata| json::inspect(metadata, |metadata| metadata.get("request_kind").word());
+    let kind =
+        header("x-claude-code-request-class").map(Into::into).or_else(|| kind_in(header("x-codex-turn-metadata")?));
+    kind.is_some_and(|kind| kind == "compaction")
+}
+
 impl Endpoint {
     /// A gateway's base URL need not end in `/v1`, and then only a header tells Anthropic's path from another API's.
     pub fn of_request(path: &str, has_header: impl Fn(&str) -> bool) -> Option<Self> {

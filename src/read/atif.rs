@@ -56,7 +56,7 @@ impl AtifLog {
         if let Some(id) = content.string_or_empty().source().strip_prefix("Tool result for ")
             && observation.get("content").is_set()
         {
-            let mut result = builder.result_by_id(Escaped::new(id), None);
+            let mut result = builder.result_by_id(observation, Escaped::new(id), None);
             result.error = observation.get("result").get("success").source() == "false";
             PARTS.read_plain(observation.get("content"), &mut result, builder);
             builder.push(result);
@@ -92,7 +92,7 @@ fn reply<'a>(step: Json<'_, 'a>, agents_model: Option<Cow<'a, str>>, builder: &m
     PARTS.read_plain(content, &mut reply, builder);
     if parts::weight(reasoning) > 0 {
         let removal = reasoning.member_span().map_or(Removal::Impossible, |span| Removal::AfterItsTurn(vec![span]));
-        reply.think(Thinking { size: parts::weight(reasoning), signature: None, removal });
+        reply.think(Thinking { span: reasoning.span(), size: parts::weight(reasoning), signature: None, removal });
     }
     for call in calls.elements() {
         let [id, short_id, tool, short_tool, arguments] =
@@ -121,7 +121,7 @@ fn reply<'a>(step: Json<'_, 'a>, agents_model: Option<Cow<'a, str>>, builder: &m
 fn results<'a>(observation: Json<'_, 'a>, builder: &mut Builder<'a>) {
     for source in observation.get("results").elements() {
         let [id, content, error, extra] = source.fields(["source_call_id", "content", "is_error", "extra"]);
-        let mut result = builder.result(id, Json::default());
+        let mut result = builder.result(source, id, Json::default());
         result.error = error.or(extra.get("is_error")).is_true();
         PARTS.read_plain(content, &mut result, builder);
         builder.push(result);

@@ -75,7 +75,7 @@ fn user<'a>(content: Json<'_, 'a>, builder: &mut Builder<'a>) {
             continue;
         }
         let [id, content, status] = source.fields(["toolUseId", "content", "status"]);
-        let mut result = builder.result(id, Json::default());
+        let mut result = builder.result(source, id, Json::default());
         result.error = status.word() == "error";
         content.elements().for_each(|block| add_block(block, &mut result, builder));
         if content.is_array() && content.elements().next().is_none() {

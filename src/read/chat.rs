@@ -65,7 +65,7 @@ impl RequestFormat for Chat {
             "user" => Message::new(Role::Prompt),
             "tool" | "function" => {
                 builder.unread.add_if_hidden(message, content);
-                builder.result(id, name)
+                builder.result(message, id, name)
             }
             "assistant" => return reply(message, content, builder),
             "system" | "developer" => return parts::system_message(content, builder),
@@ -94,7 +94,12 @@ fn reply<'a>(message: Json<'_, 'a>, content: Json<'_, 'a>, builder: &mut Builder
         reply.think(parts::thinking(block, thinking.or(text), signature.or(data)));
     }
     if reply.thinking.is_empty() && reasoning.is_set() {
-        reply.think(Thinking { size: parts::weight(reasoning), signature: None, removal: Removal::Impossible });
+        reply.think(Thinking {
+            span: reasoning.span(),
+            size: parts::weight(reasoning),
+            signature: None,
+            removal: Removal::Impossible,
+        });
     }
     for call in calls.elements().chain(lone_call.is_object().then_some(lone_call)) {
         let [id, function, custom] = call.fields(["id", "function", "custom"]);

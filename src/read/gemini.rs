@@ -77,7 +77,12 @@ fn reply<'a>(content: Json<'_, 'a>, parts: Json<'_, 'a>, builder: &mut Builder<'
             } else {
                 signature.member_span()
             }));
-            reply.think(Thinking { size, signature: Signature::of(signature, false).filter(|_| is_real), removal });
+            reply.think(Thinking {
+                span: part.span(),
+                size,
+                signature: Signature::of(signature, false).filter(|_| is_real),
+                removal,
+            });
         }
         reply.blocks.extend(Block::string(text).filter(|_| !thought.is_true()));
         let call = either(part, "functionCall", "function_call");
@@ -98,7 +103,7 @@ fn user<'a>(parts: Json<'_, 'a>, builder: &mut Builder<'a>) {
         let response = either(part, "functionResponse", "function_response");
         if response.is_object() {
             let [id, tool] = response.fields(["id", "name"]);
-            let paired = builder.result(id, tool);
+            let paired = builder.result(response, id, tool);
             builder.push(result(paired, response));
             said.role = Role::Aside;
         } else if !either(part, "thoughtSignature", "thought_signature").is_set() {

@@ -141,7 +141,8 @@ impl<'a> GeminiCliLog<'a> {
             let response = part.get("functionResponse");
             let made = self.calls.get(&call.get("id").or(response.get("id")).word());
             let Some(&(call, index)) = made.filter(|_| response.is_object()) else { continue };
-            let (result, record) = (gemini::result(Message::answering(call), response), &mut self.records[index]);
+            let (result, record) =
+                (gemini::result(Message::answering(call, response), response), &mut self.records[index]);
             let answers_call = |known: &&mut MessageId| builder.messages[**known].calls == result.calls;
             match record.messages.iter_mut().skip(1).find(answers_call) {
                 Some(known) if !record.was_linked => builder.messages[*known] = result,

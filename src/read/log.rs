@@ -113,7 +113,7 @@ fn first_reader<'a>(
 
 /// Where reading goes on after an entry that is not JSON. A crash leaves a run of zero bytes or
 /// half a line. An entry that is spread over lines has objects inside it, which are indented further.
-fn after_damage(text: &str, start: usize) -> usize {
+pub(super) fn after_damage(text: &str, start: usize) -> usize {
     let rest = &text[start..];
     if rest.starts_with('\0') {
         return text.len() - rest.trim_start_matches('\0').len();

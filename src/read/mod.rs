@@ -14,16 +14,20 @@ mod codex;
 mod foreign;
 mod gemini;
 mod gemini_cli;
+mod injected;
 mod log;
 mod opencode;
 mod parts;
 mod pi;
 mod pi_log;
 mod reading_cache;
+#[cfg(feature = "proxy")]
+pub(crate) mod refusal;
 mod request;
 mod request_format;
 mod request_log;
 mod responses;
+pub(crate) mod texts;
 mod usage;
 #[cfg(feature = "proxy")]
 mod usage_stream;
@@ -34,7 +38,7 @@ pub(crate) use {usage::ReplyUsage, usage_stream::UsageStream};
 
 use crate::base::{InputError, InputKind, Position, limits};
 use crate::conversation::{Builder, Document, Format};
-use crate::json::SyntaxError;
+use crate::json::{ByteRange, Scanner, SyntaxError};
 use checkpoint::Resumption;
 
 /// Which of an input's requests the caller is after. It matters only in a log of whole requests,
@@ -61,6 +65,24 @@ pub(crate) fn lone_request(bytes: &[u8]) -> Option<(Document<'_>, Option<crate::
     let text = simdutf8::basic::from_utf8(bytes).ok()?;
     let (body, time) = crate::json::inspect(text, request_log::request_in)??;
     Some((body.builder.finish(text, body.format, false), time))
+}
+
+/// Visits each request of a log of requests as a document of its own, with the place of its entry. The
+/// log's document has each message only once, however often the log repeats it.
+pub(crate) fn each_logged_request<'a>(text: &'a str, mut visit: impl FnMut(ByteRange, Document<'a>)) {
+    let mut scanner = Scanner::new(text);
+    while scanner.peek().is_some() {
+        let start = scanner.position();
+        let Ok(value) = scanner.value() else {
+            scanner.skip_to(log::after_damage(text, start));
+            continue;
+        };
+        for entry in value.elements().chain(value.is_object().then_some(value)) {
+            if let Some((body, _)) = request_log::request_in(entry) {
+                visit(entry.span(), body.builder.finish(text, body.format, false));
+            }
+        }
+    }
 }
 
 /// A copy of a log in which a character that was cut at the end of a line is zero bytes, so that

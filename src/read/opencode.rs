@@ -138,7 +138,7 @@ impl<'a> OpencodeLog<'a> {
         for (call, state) in calls.into_iter().zip(&states) {
             let cleared_at = parts::moment(state.get("time").get("compacted"));
             self.to_clear.extend(cleared_at.map(|time| (time, builder.messages.next_idx())));
-            builder.push(result(Message::answering(call), *state));
+            builder.push(result(Message::answering(call, *state), *state));
         }
         states.iter().filter_map(|state| parts::moment(state.get("time").get("end"))).max()
     }

@@ -102,6 +102,7 @@ pub(super) fn thinking<'a>(block: Json<'_, 'a>, text: Json<'_, 'a>, signature: J
     let vendor = block.get("format").word();
     let is_claudes = !["openai", "azure", "google", "xai"].iter().any(|other| vendor.starts_with(other));
     Thinking {
+        span: block.span(),
         size: weight(text) + weight(signature),
         signature: Signature::of(signature, is_claudes),
         removal: Removal::Element(block.span()),

@@ -50,7 +50,7 @@ impl RequestFormat for Pi {
             }
             "toolResult" => {
                 let [id, tool, error] = message.fields(["toolCallId", "toolName", "isError"]);
-                let mut result = builder.result(id, tool);
+                let mut result = builder.result(message, id, tool);
                 result.error = error.is_true();
                 PARTS.read_plain(content, &mut result, builder);
                 builder.push(result);
@@ -127,18 +127,4 @@ pub(super) fn aside<'a>(source: Json<'_, 'a>, builder: &mut Builder<'a>) -> Mess
         aside.blocks.extend([summary, command, output].into_iter().filter_map(Block::string));
     }
     aside
-}
-
-/// OpenClaw ends each request to a provider with a user message of its own, which the next request
-/// lacks. Taken for a prompt, it would make every request a new turn and no request the prefix of another.
-pub(super) fn set_runtime_context_aside(builder: &mut Builder<'_>) {
-    let is_context = |text: &str| {
-        text.starts_with("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>")
-            && text.ends_with("<<<END_OPENCLAW_INTERNAL_CONTEXT>>>")
-    };
-    let Some(message) = builder.tip.map(|node| builder.message(node)) else { return };
-    let is_lone_prompt = message.role == Role::Prompt && message.blocks.len() == 1;
-    if is_lone_prompt && message.texts().any(|text| is_context(text.escaped().source())) {
-        (message.role, message.fleeting) = (Role::Aside, true);
-    }
 }

@@ -3,9 +3,9 @@
 
 use super::checkpoint::Resumption;
 use super::request_format::{self, Evidence, RequestFormat};
-use super::{Misread, Wanted, anthropic, log, pi};
+use super::{Misread, Wanted, anthropic, injected, log};
 use crate::base::InputKind;
-use crate::conversation::{Builder, Format};
+use crate::conversation::{Builder, Format, Role};
 use crate::json::{Json, Scanner, SyntaxError};
 
 type AnyFormat = &'static dyn RequestFormat;
@@ -157,6 +157,9 @@ impl<'b, 'a> RequestReader<'b, 'a> {
         if matches!(key, "model" | "modelId") && value.string().is_some() {
             self.builder.envelope.model = Some(value.word());
         }
+        if matches!(key, "system" | "instructions" | "systemInstruction" | "system_instruction") {
+            self.builder.envelope.is_for_summarising |= injected::is_summarisers_prompt(value);
+        }
         self.has_response |= key == "response" && value.is_object();
     }
 
@@ -214,8 +217,12 @@ impl<'b, 'a> RequestReader<'b, 'a> {
         if self.given.is_none() {
             self.examine(message)?;
         }
+        let first_new = self.builder.messages.next_idx();
         self.format().unwrap_or(usual).message(message, self.builder);
-        pi::set_runtime_context_aside(self.builder);
+        for added in self.builder.messages[first_new..].iter_mut().filter(|added| added.role != Role::Result) {
+            added.span = message.span();
+        }
+        injected::recognise(message, first_new, self.builder);
         Ok(())
     }
 

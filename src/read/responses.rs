@@ -133,7 +133,12 @@ fn reasoning<'a>(item: Json<'_, 'a>) -> Thinking<'a> {
     let [summary, content, encrypted] = item.fields(["summary", "content", "encrypted_content"]);
     let text: usize = summary.elements().chain(content.elements()).map(|part| parts::weight(part.get("text"))).sum();
     let size = text + parts::weight(encrypted);
-    Thinking { size, signature: Signature::of(encrypted, false), removal: Removal::AfterItsTurn(vec![item.span()]) }
+    Thinking {
+        span: item.span(),
+        size,
+        signature: Signature::of(encrypted, false),
+        removal: Removal::AfterItsTurn(vec![item.span()]),
+    }
 }
 
 fn call<'a>(kind: &str, item: Json<'_, 'a>, reply: &mut Message<'a>, builder: &mut Builder<'a>) {
@@ -164,7 +169,8 @@ pub(super) fn shell_output<'a>(chunks: Json<'_, 'a>, result: &mut Message<'a>) {
 
 fn output<'a>(kind: &str, item: Json<'_, 'a>, builder: &mut Builder<'a>) -> Message<'a> {
     let [call_id, id, tool, output, status] = item.fields(["call_id", "id", "name", "output", "status"]);
-    let mut result = builder.result(if kind == "local_shell_call_output" { call_id.or(id) } else { call_id }, tool);
+    let mut result =
+        builder.result(item, if kind == "local_shell_call_output" { call_id.or(id) } else { call_id }, tool);
     result.error = status.word() == "failed";
     if output.is_object() || parts::is_program(item.get("caller")) {
         result.layout = Layout::Fixed;

@@ -21,7 +21,7 @@ pub use simulate::Totals;
 use crate::base::time;
 use crate::conversation::Document;
 use crate::error::Error;
-use crate::evaluate::{CachedDocument, Detail, Memo, Options, Outcome, Request};
+use crate::evaluate::{self, CachedDocument, Detail, Memo, Options, Outcome, Redacted, Request};
 use crate::prune::Policy;
 use crate::read;
 use crate::state::State;
@@ -48,6 +48,8 @@ pub struct Replay<'a> {
     pub(crate) cached: CachedDocument<'a>,
     pub(crate) requests: IndexVec<RequestIndex, LoggedRequest>,
     options: Options,
+    /// What a policy's guards have changed, if this is the log as they leave it.
+    redacted: Option<&'a Redacted>,
 }
 
 impl<'a> Replay<'a> {
@@ -59,7 +61,7 @@ impl<'a> Replay<'a> {
     /// [`Error::Input`] if the input is not a conversation.
     pub fn new(input: &'a [u8], options: &Options) -> Result<Self, Error> {
         let cached = CachedDocument::new(read::every_request(input, options.format)?);
-        Ok(Self { requests: requests::of(&cached, options), cached, options: options.clone() })
+        Ok(Self { requests: requests::of(&cached, options), cached, options: options.clone(), redacted: None })
     }
 
     /// Fills each pause with requests that repeat the one before it at this interval, and so restart `idle`.
@@ -79,14 +81,16 @@ impl<'a> Replay<'a> {
 
     /// What the log costs under a policy, as `secateur simulate` reports it.
     pub fn price(&self, policy: &Policy) -> Totals {
-        let simulation = Simulation::new(self);
-        simulation.totals(&simulation.price(policy))
+        self.under(policy, |guarded| {
+            let simulation = Simulation::new(guarded.replay);
+            simulation.totals(&simulation.price(guarded))
+        })
     }
 
     /// Every edit that a policy makes, as the body of a snapshot of `secateur test`.
     pub fn snapshot(&self, policy: &Policy) -> String {
         let mut writer = SnapshotWriter::new(self);
-        self.run(policy, Detail::Edits, |request, outcome| writer.observe(request, outcome));
+        self.under(policy, |guarded| guarded.run(Detail::Edits, |request, outcome| writer.observe(request, outcome)));
         writer.body()
     }
 
@@ -108,15 +112,43 @@ impl<'a> Replay<'a> {
     }
 
     pub(crate) fn request(&self, index: RequestIndex) -> Request<'_> {
-        self.requests[index].request(&self.cached, &self.options)
+        Request { redacted: self.redacted, ..self.requests[index].request(&self.cached, &self.options) }
     }
 
+    /// Works on the log as a policy's guards leave it, which is the only way to run that policy.
+    pub(crate) fn under<T>(&self, policy: &Policy, work: impl FnOnce(Guarded<'_>) -> T) -> T {
+        let redacted = evaluate::redact(&policy.program, &Request::next(&self.cached, &self.options));
+        let Some(redacted) = redacted else { return work(Guarded { replay: self, policy }) };
+        let cached = match read::every_request(redacted.text.as_bytes(), self.options.format) {
+            Ok(document) => CachedDocument::new(document),
+            Err(error) => {
+                let mut nothing = CachedDocument::of_text_alone("");
+                nothing.document.notes.push(format!("it cannot be read once its guards have run: {}", error.cause));
+                nothing
+            }
+        };
+        let mut requests = requests::of(&cached, &self.options);
+        requests.iter_mut().zip(&self.requests).for_each(|(logged, original)| logged.take_setting_of(original));
+        let replay = Replay { cached, requests, options: self.options.clone(), redacted: Some(&redacted) };
+        work(Guarded { replay: &replay, policy })
+    }
+}
+
+/// A policy, and a log that its guards have been over.
+#[derive(Clone, Copy)]
+pub(crate) struct Guarded<'g> {
+    pub replay: &'g Replay<'g>,
+    policy: &'g Policy,
+}
+
+impl Guarded<'_> {
     /// Shows each request's outcome to `observe`.
-    pub(crate) fn run(&self, policy: &Policy, detail: Detail, mut observe: impl FnMut(RequestIndex, &Outcome<'_>)) {
-        let (mut state, memo) = (State::default(), Memo::new(self.document()));
+    pub fn run(self, detail: Detail, mut observe: impl FnMut(RequestIndex, &Outcome<'_>)) {
+        let Self { replay, policy } = self;
+        let (mut state, memo) = (State::default(), Memo::new(replay.document()));
         let mut previous: Option<(Option<&str>, Outcome<'_>)> = None;
-        for index in self.requests.indices() {
-            let request = Request { detail, ..self.request(index) };
+        for index in replay.requests.indices() {
+            let request = Request { detail, ..replay.request(index) };
             let on_this_model = previous.take().filter(|(model, _)| *model == request.model_id);
             let on_this_model = on_this_model.map(|(_, outcome)| outcome);
             let mut outcome = policy.decide_after(on_this_model, &request, Some(&state), &memo);

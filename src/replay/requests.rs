@@ -135,6 +135,12 @@ pub(super) fn add_pauses(
 }
 
 impl LoggedRequest {
+    /// Takes over what the replay's caller has set on the same request in another reading of the log.
+    pub(super) fn take_setting_of(&mut self, other: &Self) {
+        (self.time, self.heartbeats) = (other.time, other.heartbeats);
+        (self.is_repeat, self.is_too_old) = (other.is_repeat, other.is_too_old);
+    }
+
     /// Whether a report includes it. The others are still replayed, for their edits and their cache.
     pub fn counts(&self) -> bool {
         !self.is_repeat && !self.is_too_old

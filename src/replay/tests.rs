@@ -55,21 +55,27 @@ fn assert_same_as_afresh(folder: &str, models: &[Option<&str>]) {
             let mut replay = Replay::new(&bytes, &options).unwrap();
             replay.requests.truncate(120);
             for (number, policy) in policies.iter().enumerate() {
-                let (mut state, memo) = (State::default(), Memo::new(replay.document()));
-                let [mut brief, mut whole] = <[Coverage; 2]>::default();
-                replay.run(policy, Detail::Coverage, |index, outcome| {
-                    let request = Request { detail: Detail::Protections, ..replay.request(index) };
-                    let afresh = policy.decide(&request, Some(&state), &memo);
-                    let name = file.path().display();
-                    assert!(seen(outcome) == seen(&afresh), "{name}, {model:?}, policy {number}, request {index:?}");
-                    carried += usize::from(outcome.draft.unchanged_until() > 0);
-                    edits += outcome.draft.new_edits.len();
-                    brief.observe(&outcome.decisions);
-                    whole.observe(&afresh.decisions);
-                    afresh.bookkeeping.new_records.into_iter().for_each(|record| state.insert(record));
+                replay.under(policy, |guarded| {
+                    let replay = guarded.replay;
+                    let (mut state, memo) = (State::default(), Memo::new(replay.document()));
+                    let [mut brief, mut whole] = <[Coverage; 2]>::default();
+                    guarded.run(Detail::Coverage, |index, outcome| {
+                        let request = Request { detail: Detail::Protections, ..replay.request(index) };
+                        let afresh = policy.decide(&request, Some(&state), &memo);
+                        let name = file.path().display();
+                        assert!(
+                            seen(outcome) == seen(&afresh),
+                            "{name}, {model:?}, policy {number}, request {index:?}"
+                        );
+                        carried += usize::from(outcome.draft.unchanged_until() > 0);
+                        edits += outcome.draft.new_edits.len();
+                        brief.observe(&outcome.decisions);
+                        whole.observe(&afresh.decisions);
+                        afresh.bookkeeping.new_records.into_iter().for_each(|record| state.insert(record));
+                    });
+                    let [brief, whole] = [brief, whole].map(|coverage| coverage.gaps(&policy.program, false));
+                    assert_eq!(brief.protections_never_matched, whole.protections_never_matched);
                 });
-                let [brief, whole] = [brief, whole].map(|coverage| coverage.gaps(&policy.program, false));
-                assert_eq!(brief.protections_never_matched, whole.protections_never_matched);
             }
         }
     }

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use super::outline::ordinals;
 use super::{CacheEntry, Edit, Key, Ordinal, Outline, Record, Records, Witness, resemblance, version_1};
+use crate::base::Digest;
 use crate::base::time::Milliseconds;
 use crate::pricing::Binding;
 
 /// How a request is sent.
 pub(crate) struct Dispatch {
+    /// A hash of the policy and the upstream.
+    pub sender: Digest,
     pub time: Option<Milliseconds>,
     pub binding: Binding,
     /// Absent if it asks for no caching.
@@ -62,8 +65,7 @@ pub(super) fn with_ancestors(records: &dyn Records, newest: Arc<Record>) -> Vec<
 }
 
 impl Lineage {
-    /// `binding` is that of the model which the request is for.
-    pub fn find(records: &dyn Records, outline: &Outline<'_>, binding: Binding) -> Self {
+    pub fn find(records: &dyn Records, outline: &Outline<'_>, dispatch: &Dispatch) -> Self {
         if outline.document.envelope.held_by_server {
             return Self { is_whole: true, ..Self::on_thread(records, outline) };
         }
@@ -82,14 +84,14 @@ impl Lineage {
             (lineage.records, lineage.changed) = (best.records, best.changed);
         }
         if !is_settled || lineage.newest().is_none_or(|newest| newest.migrated) {
-            lineage.adopt_version_1(records, outline, binding);
+            lineage.adopt_version_1(records, outline, dispatch.binding);
         }
-        lineage.completed(records, outline, binding)
+        lineage.completed(records, outline, dispatch)
     }
 
     /// What [`Self::find`] would give for a request that extends this one, once this one's record is
     /// kept and nothing else has changed. `None` if that record is not its parent.
-    pub fn extended(self, records: &dyn Records, outline: &Outline<'_>, binding: Binding) -> Option<Self> {
+    pub fn extended(self, records: &dyn Records, outline: &Outline<'_>, dispatch: &Dispatch) -> Option<Self> {
         let own = self.own.filter(|_| self.novelty == Novelty::New && !outline.document.envelope.held_by_server)?;
         let keys: Vec<Key> = ordinals(own.length - 1..outline.length()).map(|ordinal| outline.key(ordinal)).collect();
         let parent =
@@ -100,25 +102,32 @@ impl Lineage {
             *grandparent = records.get(grandparent.key)?;
         }
         ancestors.push(parent);
-        Some(Self { records: ancestors, ..Self::default() }.completed(records, outline, binding))
+        Some(Self { records: ancestors, ..Self::default() }.completed(records, outline, dispatch))
     }
 
     /// With all that follows from the stored records that the request extends.
-    fn completed(self, records: &dyn Records, outline: &Outline<'_>, binding: Binding) -> Self {
-        let mut lineage = self;
+    fn completed(self, records: &dyn Records, outline: &Outline<'_>, dispatch: &Dispatch) -> Self {
+        let (mut lineage, binding) = (self, dispatch.binding);
+        while let Some(resent) = lineage.newest().and_then(|newest| records.last_of(&[newest.key.resent()])) {
+            lineage.records.push(resent);
+        }
         lineage.adopt_thread(records, outline, binding);
 
         let has_start = lineage.records.first().is_none_or(|oldest| oldest.parent.is_none());
         lineage.is_whole = has_start && lineage.length() >= outline.newest_reply.start;
 
         // A retry may come without its thinking. It has nothing that the rules have not seen.
-        let is_repeat = lineage.length() == outline.length() && lineage.changed.is_empty();
-        lineage.own = Some(match lineage.newest().filter(|_| is_repeat).cloned() {
-            Some(own) => {
+        let has_nothing_new = lineage.length() == outline.length() && lineage.changed.is_empty();
+        let mut sendings = lineage.records.iter().rev().take_while(|record| record.length == outline.length());
+        let was_sent_so = sendings.any(|record| record.sender.is_none_or(|sender| sender == dispatch.sender));
+        lineage.own = Some(match lineage.newest().filter(|_| has_nothing_new).cloned() {
+            Some(own) if was_sent_so => {
                 let is_adopted = lineage.adopted.pop_if(|adopted| adopted.key == own.key).is_some();
                 lineage.novelty = if is_adopted { Novelty::MaybeRepeat } else { Novelty::Repeat };
                 own
             }
+            // A record of its own keeps the new edits from the conversations that have gone on from the first.
+            Some(first) => Record { key: first.key.resent(), ..lineage.child(outline, outline.length(), binding) },
             None => lineage.child(outline, outline.length(), binding),
         });
         lineage
@@ -143,15 +152,16 @@ impl Lineage {
         self.records[first..].iter().map(|record| &**record).chain(&self.own).flat_map(|record| &record.witnesses)
     }
 
-    /// The request's record, with the edits that its rules have made.
-    pub fn record(&self, dispatch: &Dispatch, new_edits: Vec<Edit>, drops_thinking: bool) -> Option<Record> {
-        let mut record = self.own.clone()?;
+    /// The request's record, with the edits and the lost thinking of `changes`.
+    pub fn record(&self, dispatch: &Dispatch, changes: Record) -> Option<Record> {
+        let (mut record, Record { edits: new_edits, drops_thinking, stale_from, .. }) = (self.own.clone()?, changes);
         if self.is_anonymous && new_edits.is_empty() {
             return None;
         }
         if self.novelty == Novelty::New {
-            record.time = dispatch.time;
+            (record.time, record.sender) = (dispatch.time, Some(dispatch.sender));
         }
+        record.stale_from = stale_from.or(record.stale_from);
         let caches = dispatch.cache.iter().cloned().collect();
         record.merge(&Record { time: dispatch.time, binding: dispatch.binding, caches, ..Record::default() });
         record.drops_thinking |= drops_thinking;

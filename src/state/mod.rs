@@ -24,8 +24,9 @@ use crate::base::{Digest, InputKind, time};
 use crate::error::Error;
 use stored::Slot;
 
-/// The version of [`Record`]'s stored form. A change needs a migration and a test for it.
-pub(crate) const VERSION: u32 = 2;
+/// The version of [`Record`]'s stored form. A change needs a migration and a test for it. Version 3 only
+/// adds optional fields, so a record of version 2 reads as one.
+pub(crate) const VERSION: u32 = 3;
 
 /// Where records are looked up: a [`State`], or the proxy's store.
 pub(crate) trait Records {

@@ -26,7 +26,7 @@ pub(crate) struct Outline<'d> {
     indexes: IndexVec<Ordinal, MessageIndex>,
     /// The lengths before and after the newest reply. The first is that of the request which it
     /// answered, and no model has seen what follows the second.
-    pub(super) newest_reply: Range<usize>,
+    pub newest_reply: Range<usize>,
 }
 
 impl<'d> Outline<'d> {

@@ -37,6 +37,12 @@ pub(crate) struct Record {
     pub used_again: Option<Milliseconds>,
     /// Whether the thinking in its reply is bound. Of several models that got it, any may have answered.
     pub binding: Binding,
+    /// A hash of the policy and the upstream that it was sent under. Records of version 2 have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sender: Option<Digest>,
+    /// The provider refused it, so no request finds it. Records that already extend it still do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refused: bool,
     /// One for each model that has cached it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub caches: Vec<CacheEntry>,
@@ -49,6 +55,9 @@ pub(crate) struct Record {
     /// The thinking between its edits and its end is gone for good.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drops_thinking: bool,
+    /// So is the thinking from this message to its end, which was signed over another history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stale_from: Option<Ordinal>,
     /// It stands for a record of version 1, which may have descendants that are still of that version.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub migrated: bool,
@@ -91,6 +100,9 @@ pub(crate) struct Edit {
     pub rules: Vec<Arc<str>>,
     /// What became of each of the original's text and image blocks.
     pub blocks: Arc<[BlockEdit]>,
+    /// Only guards made it, and earlier requests are taken to have had it too. So it makes no thinking stale.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub presumed: bool,
 }
 
 /// What of a message an edit is to.
@@ -123,6 +135,10 @@ impl CacheEntry {
 impl Record {
     pub fn last_used(&self) -> Option<Milliseconds> {
         self.time.max(self.used_again)
+    }
+
+    pub fn changes_something(&self) -> bool {
+        !self.edits.is_empty() || self.stale_from.is_some()
     }
 
     /// Takes in another sending of the same request. The edits of the first stand.
@@ -164,6 +180,11 @@ impl Record {
 }
 
 impl Key {
+    /// The key of the record that follows this one if the same messages go out under another policy or upstream.
+    pub fn resent(self) -> Self {
+        Self { details: Digest::quick(&self.details.0), ..self }
+    }
+
     /// A request to a server that holds the history has no details.
     pub fn is_of_thread(self) -> bool {
         self.details == Digest::default()

@@ -79,7 +79,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<(Vec<Slot>, Vec<OldRecord>), Error> {
     match version {
         _ if format != FORMAT => Err(Error::input(InputKind::Content, "not a Secateur state")),
         1 => Ok((Vec::new(), parse::<StoredState<_, IgnoredAny>>(bytes)?.records)),
-        VERSION => {
+        2..=VERSION => {
             let StoredState::<Vec<Arc<Record>>, _> { records, version_1_records, checksum, .. } = parse(bytes)?;
             let as_written = || Digest::quick(records.iter().map(to_text).collect::<Vec<_>>().join(",").as_bytes());
             if checksum.is_some_and(|checksum| checksum != as_written()) {

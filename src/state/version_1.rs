@@ -92,6 +92,7 @@ impl OldRecord {
                 original,
                 rules,
                 blocks,
+                presumed: false,
             })
         };
         Record {

@@ -1,7 +1,7 @@
 //! Writing edits into the input's own bytes, so that everything else stays exactly as it was.
 
 use crate::conversation::BlockEdit;
-use crate::conversation::{Block, Layout, Message, Removal};
+use crate::conversation::{Block, BlockKind, Layout, Message, Removal};
 use crate::error::Error;
 use crate::evaluate::Draft;
 use crate::json::ByteRange;
@@ -12,11 +12,11 @@ pub(crate) struct Patch {
     pub text: String,
 }
 
-/// The patches that turn the document into this draft, in order.
+/// The patches that turn the input into this draft, in order.
 pub(crate) fn patches(draft: &Draft<'_>) -> Result<Vec<Patch>, Error> {
     let mut splicer = Splicer { source: draft.document.text, patches: Vec::new(), deleted: Vec::new() };
     for item in &draft.items {
-        if let Some(edits) = &item.edits {
+        if let Some(edits) = item.edits.as_ref().filter(|edits| !says_the_same(item.message, edits)) {
             splicer.item(item.message, edits);
         }
     }
@@ -31,7 +31,21 @@ pub(crate) fn patches(draft: &Draft<'_>) -> Result<Vec<Patch>, Error> {
     }
     let patches = splicer.finish();
     let overlaps = patches.windows(2).any(|pair| pair[0].span.end() > pair[1].span.start());
-    if overlaps { Err(Error::Internal("two edits overlap")) } else { Ok(patches) }
+    if overlaps {
+        return Err(Error::Internal("two edits overlap"));
+    }
+    Ok(match draft.redacted {
+        Some(redacted) => super::redactions::with_redactions(patches, redacted),
+        None => patches,
+    })
+}
+
+/// A guard's edit says what the redacted text has already.
+fn says_the_same(message: &Message<'_>, edits: &[BlockEdit]) -> bool {
+    message.blocks.iter().zip(edits).all(|(block, edit)| match (&block.kind, edit) {
+        (BlockKind::Text(old), BlockEdit::Text(new)) => old == new,
+        (_, edit) => *edit == BlockEdit::Kept,
+    })
 }
 
 /// The output, as stretches of the input and of the patches in turn.
@@ -80,17 +94,14 @@ impl Splicer<'_> {
     }
 
     fn write(&mut self, block: &Block<'_>, escaped: &str, inherited_marker: Option<ByteRange>) {
-        let member = |marker: Option<ByteRange>| marker.map(|marker| format!(",{}", marker.of(self.source)));
-        if let Some(wrapper) = block.wrapper {
-            let marker = member(block.marker.or(inherited_marker)).unwrap_or_default();
-            return self
-                .patches
-                .push(Patch { span: block.target, text: [wrapper.0, "\"", escaped, "\"", &marker, "}"].concat() });
+        if let (None, None, Some(element), Some(marker)) =
+            (block.wrapper, block.marker, block.element, inherited_marker)
+        {
+            let (end, text) = (element.end() - 1, format!(",{}", marker.of(self.source)));
+            self.patches.push(Patch { span: ByteRange::new(end, end), text });
         }
-        if let (None, Some(element), Some(text)) = (block.marker, block.element, member(inherited_marker)) {
-            self.patches.push(Patch { span: ByteRange::new(element.end() - 1, element.end() - 1), text });
-        }
-        self.patches.push(Patch { span: block.target, text: ["\"", escaped, "\""].concat() });
+        let text = block.saying(escaped, block.marker.or(inherited_marker), self.source);
+        self.patches.push(Patch { span: block.target, text });
     }
 
     fn finish(mut self) -> Vec<Patch> {

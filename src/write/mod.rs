@@ -2,6 +2,7 @@
 
 mod bytes;
 mod paths;
+mod redactions;
 
 pub(crate) use bytes::{Patch, patches, pieces};
 pub(crate) use paths::changes;

@@ -53,9 +53,11 @@ impl Test {
         let files = logs::find(&self.paths);
         let mut results = logs::each(&files, &options, self.replay.pauses, |_, log| {
             let (mut writer, mut coverage) = (SnapshotWriter::new(&log), Coverage::default());
-            log.run(&policy, Detail::Coverage, |request, outcome| {
-                writer.observe(request, outcome);
-                coverage.observe(&outcome.decisions);
+            log.under(&policy, |guarded| {
+                guarded.run(Detail::Coverage, |request, outcome| {
+                    writer.observe(request, outcome);
+                    coverage.observe(&outcome.decisions);
+                })
             });
             (writer.body(), coverage, log.document().notes.clone())
         })?;

@@ -12,6 +12,7 @@ use crate::base::time::Milliseconds;
 use crate::conversation::Format;
 use crate::conversation::Role;
 use crate::evaluate::{Detail, Draft, ItemIndex, ItemName, Request};
+use crate::language::guard::Guard;
 use crate::language::program::{Program, Protection, Rule};
 use crate::state::Novelty;
 pub(crate) use items::ItemAccount;
@@ -41,9 +42,9 @@ pub struct Decisions {
     #[serde(skip)]
     pub(crate) lookups: Vec<Lookup>,
     pub(crate) notes: Vec<String>,
-    /// A guard could not do all its work, as a note says.
-    #[serde(skip)]
-    pub(crate) leaves_secrets: bool,
+    /// How many of the request's texts a guard has changed, inside items or not.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) redacted: usize,
     /// Every item, where that was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) items: Option<Vec<ItemAccount>>,
@@ -51,6 +52,7 @@ pub struct Decisions {
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
+#[expect(clippy::large_enum_variant, reason = "a request has only a few, and most are rules")]
 pub(crate) enum Decision {
     When(Gate),
     Rule(RuleDecision),
@@ -86,6 +88,9 @@ pub(crate) struct RuleDecision {
     pub depth: usize,
     pub name: Arc<str>,
     pub description: Option<Arc<str>>,
+    /// It tells of the rule's guards. Its other clauses, if it has any, get a decision of their own.
+    #[serde(rename = "guard", skip_serializing_if = "std::ops::Not::not")]
+    pub is_guard: bool,
     /// How many items its `select` gave.
     pub matched: usize,
     pub edits: Vec<Change>,
@@ -186,7 +191,20 @@ impl Change {
     }
 }
 
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
 impl RuleDecision {
+    pub fn of_guard(guard: &Guard) -> Self {
+        Self {
+            name: Arc::clone(&guard.rule),
+            description: guard.description.clone(),
+            is_guard: true,
+            ..Self::default()
+        }
+    }
+
     pub fn new(rule: &Rule, depth: usize) -> Self {
         let condition = rule.only_if.as_ref().and_then(|condition| condition.label.clone());
         Self {
@@ -241,7 +259,7 @@ impl Decisions {
             protected: Vec::new(),
             lookups: Vec::new(),
             notes,
-            leaves_secrets: false,
+            redacted: request.redacted.map_or(0, |redacted| redacted.redactions.len()),
             items: None,
         }
     }

@@ -16,6 +16,9 @@ impl fmt::Display for Decisions {
         if self.earlier_edits > 0 {
             parts.push(format!("{} kept", counted(self.earlier_edits, "earlier edit")));
         }
+        if self.redacted > 0 {
+            parts.push(format!("{} redacted by guards", counted(self.redacted, "text")));
+        }
         if self.thinking_dropped > 0 {
             parts.push(format!("{} dropped", counted(self.thinking_dropped, "thinking block")));
         }

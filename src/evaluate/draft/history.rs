@@ -31,6 +31,9 @@ impl<'v> Draft<'v> {
             dropped_thoughts: 0,
             earlier_edits: Vec::new(),
             new_edits: Vec::new(),
+            presumed_edits: 0,
+            stale_from: None,
+            redacted: request.redacted,
             archived: Vec::new(),
             drops_thinking: false,
             changes: Vec::new(),
@@ -46,10 +49,23 @@ impl<'v> Draft<'v> {
         draft
     }
 
+    /// A draft of some prompts and results with no history around them, for terms that ask only about content.
+    pub fn of_items(request: &Request<'v>, items: impl Iterator<Item = (NodeId, &'v Message<'v>)>) -> Self {
+        let item = |(node, message): (NodeId, &'v Message<'v>)| {
+            let kind = if message.role == Role::Result { ItemKind::Result } else { ItemKind::Prompt };
+            let (number, replies, turn, completed_turns, edits) = Default::default();
+            Item { kind, number, index: MessageIndex::new(0), node, message, replies, turn, completed_turns, edits }
+        };
+        Self {
+            items: items.map(item).collect(),
+            ..Self::new(&Request { tip: None, ..*request }, false, Kinds::default())
+        }
+    }
+
     /// Makes this the draft of a request that adds some messages. None of them may be a compaction.
     pub fn extend(&mut self, request: &Request<'v>, nodes: &[NodeId]) {
         self.inherited = (self.messages.next_idx(), self.changes.len());
-        (self.new_edits, self.archived, self.drops_thinking) = Default::default();
+        (self.new_edits, self.presumed_edits, self.stale_from, self.archived, self.drops_thinking) = Default::default();
         nodes.iter().for_each(|node| self.add(request, *node));
 
         // Many models are shown only the thinking of the turn that is running.

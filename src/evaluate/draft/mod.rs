@@ -42,7 +42,13 @@ pub(crate) struct Draft<'v> {
     pub earlier_edits: Vec<(ItemIndex, Arc<str>)>,
     /// The edits that this request adds, in the order in which they were made.
     pub new_edits: Vec<(ItemIndex, Arc<str>)>,
-    /// The files that they name.
+    /// So many of those, from the first, are guards' edits that earlier requests are taken to have had too.
+    pub presumed_edits: usize,
+    /// This request is the first to find the thinking from here on stale, without an edit as the cause.
+    pub stale_from: Option<MessageIndex>,
+    /// What the guards have changed in the document's text.
+    pub redacted: Option<&'v super::Redacted>,
+    /// The files that the new edits name.
     pub archived: Vec<super::ArchivedText>,
     /// This request is the first to drop some thinking.
     pub drops_thinking: bool,
@@ -94,6 +100,11 @@ impl<'v> Draft<'v> {
     pub fn unchanged_until(&self) -> MessageIndex {
         let (messages, changes) = self.inherited;
         self.changes[changes..].iter().copied().fold(messages, Ord::min)
+    }
+
+    /// The first message that the draft did not have for an earlier request.
+    pub fn first_added(&self) -> MessageIndex {
+        self.inherited.0
     }
 
     /// It was the draft of a replay's previous request.
@@ -191,7 +202,11 @@ impl<'v> Draft<'v> {
 
     /// The first message that this request changes.
     pub fn first_change(&self) -> Option<MessageIndex> {
-        self.new_edits.iter().map(|(item, _)| self.items[*item].index).min()
+        self.new_edits[self.presumed_edits..]
+            .iter()
+            .map(|(item, _)| self.items[*item].index)
+            .chain(self.stale_from)
+            .min()
     }
 
     pub fn drop_thinking(&mut self, within: Range<MessageIndex>, request: &Request<'_>) {

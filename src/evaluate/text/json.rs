@@ -82,16 +82,21 @@ impl Walk {
         let mut has_kept = false;
         if value.is_array() {
             self.text.push('[');
+            let mut left_out = 0;
             for (index, element) in value.elements().enumerate() {
-                let start = self.text.len();
-                let is_kept = self.keep(element, &onward(routes, None, index));
-                if !is_kept {
-                    // The list keeps its length.
-                    self.text.replace_range(start.., "{}");
+                let (start, routes) = (self.text.len(), onward(routes, None, index));
+                write_count(left_out, &mut self.text);
+                let is_kept = self.keep(element, &routes);
+                // An object that lacks the wanted members is still one of the list's objects.
+                if is_kept || (element.is_object() && !routes.is_empty()) {
+                    self.text.push(',');
+                    (has_kept, left_out) = (has_kept || is_kept, 0);
+                } else {
+                    self.text.truncate(start);
+                    left_out += 1;
                 }
-                self.text.push(',');
-                has_kept |= is_kept;
             }
+            write_count(left_out, &mut self.text);
             close(&mut self.text, ']');
         } else {
             self.text.push('{');
@@ -167,6 +172,13 @@ pub(crate) fn shrink(text: &str, most: usize) -> Reshaped {
     })
 }
 
+/// Writes the element that stands for some which are left out, with a comma after it.
+fn write_count(left_out: usize, text: &mut String) {
+    if left_out > 0 {
+        text.push_str(&format!("\"... {left_out} more\","));
+    }
+}
+
 /// Says whether any list was too long.
 fn write_shrunk(value: Json<'_, '_>, most: usize, text: &mut String) -> bool {
     let mut has_cut = false;
@@ -185,9 +197,7 @@ fn write_shrunk(value: Json<'_, '_>, most: usize, text: &mut String) -> bool {
                 has_cut |= earlier.is_none();
             }
         }
-        if gone > 0 {
-            text.push_str(&format!("\"... {gone} more\""));
-        }
+        write_count(gone, text);
         close(text, ']');
     } else if value.is_object() {
         text.push('{');

@@ -20,12 +20,14 @@ use foldhash::HashMap;
 
 use super::analysis::{Reference, Symbol};
 use super::diagnostic::{Code, Diagnostics, Remedy};
+use super::guard;
 use super::layout::quote;
 use super::lint::RuleSite;
 use super::load::Loaded;
 use super::program::{Kinds, Operation, Parameter, Program, Protection, SignedThinking, Term};
 use super::source::{Location, Origin};
 use super::syntax::{Keyword, WrittenRule};
+use crate::base::Digest;
 use definition::Definition;
 use names::{NameTable, Named};
 use statement::DeclaredRule;
@@ -140,8 +142,10 @@ impl Checker<'_> {
             }
         }
         let loaded = self.loaded;
-        let instructions =
+        let mut instructions: Vec<_> =
             loaded.files.iter().flat_map(|file| self.instructions(&file.statements, &protections)).collect();
+        let mut guards = Vec::new();
+        guard::extract(&mut instructions, &[], &mut guards);
         // What a test expects is meant to be constant.
         let conditions = std::mem::take(&mut self.conditions);
         let scenarios = self.scenarios(loaded.own_statements());
@@ -153,11 +157,16 @@ impl Checker<'_> {
             let message = format!("`{}` is never used", unused.name.word);
             self.warnings.report(Code::UnusedLet, &unused.name.location, message, "use it, or remove it");
         }
+        let texts = loaded.files.iter().filter_map(|file| Some(&*file.statements.first()?.location.source.text));
+        let texts = texts.chain(parameters.iter().map(|parameter| &*parameter.value));
+        let digest = Digest::quick(&texts.flat_map(|text| Digest::quick(text.as_bytes()).0).collect::<Vec<_>>());
         let Self { phrases, kinds, warnings, rule_sites, symbols, references, .. } = self;
         let program = Program {
             serial_number: Program::next_serial_number(),
+            digest,
             parameters,
             protections,
+            guards,
             instructions,
             signed_thinking,
             counts_stripped_thinking,

@@ -134,6 +134,7 @@ impl Checker<'_> {
             description: statement.description().map(Arc::from),
             despite,
             says_despite_all: written.despite.iter().any(|name| name.word == "all"),
+            is_only_guards: false,
             selection,
             kinds,
             effect: effect?,

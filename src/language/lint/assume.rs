@@ -21,7 +21,7 @@ const COUNTS: [Fact; 10] = [
 type Assumption = Option<(Fact, f64)>;
 
 /// The condition's value, if the assumption and its constants decide it.
-pub(super) fn value(condition: &Term, assumed: Assumption) -> Option<bool> {
+pub(in crate::language) fn value(condition: &Term, assumed: Assumption) -> Option<bool> {
     let decided_by = |parts: &[Term], deciding: bool| {
         let values: Vec<_> = parts.iter().map(|part| value(part, assumed)).collect();
         if values.contains(&Some(deciding)) { Some(deciding) } else { (!values.contains(&None)).then_some(!deciding) }

@@ -1,6 +1,6 @@
 //! Warnings: what is allowed, but usually a mistake or a cost that the author did not mean.
 
-mod assume;
+pub(super) mod assume;
 
 use super::check::Checked;
 use super::diagnostic::{Code, Diagnostics, Remedy};
@@ -61,6 +61,7 @@ fn lint_instructions(instructions: &[Instruction], gated: bool, checked: &Checke
                 lint_instructions(body, gated || is_gate, checked, warnings);
                 lint_instructions(otherwise, gated || else_is_gate, checked, warnings);
             }
+            Instruction::Rule(rule) if rule.is_only_guards => {}
             Instruction::Rule(rule) => lint_rule(rule, gated, checked, warnings),
         }
     }
@@ -68,6 +69,12 @@ fn lint_instructions(instructions: &[Instruction], gated: bool, checked: &Checke
 
 fn lint_rule(rule: &Rule, gated: bool, checked: &Checked, warnings: &mut Diagnostics) {
     let site = &checked.rule_sites[&rule.name];
+    if rule.says_despite_all && rule.effect.patterns().next().is_some() {
+        let message =
+            format!("`{}` depends on time or on other items, so it is an ordinary rule and no guard", rule.name);
+        let help = "to keep a secret out, narrow it only by the tool, the arguments, the model or a parameter";
+        warnings.report(Code::WaitingGuard, &site.name, message, help);
+    }
     let protections = checked.program.protections.iter().enumerate().filter(|(index, _)| !rule.despite.contains(index));
     let protections: Vec<&Protection> = protections.map(|(_, protection)| protection).collect();
     let only_unsent = always(&rule.selection, &is_only_for_unsent);

@@ -154,7 +154,7 @@ fn encode(record: &Record) -> Result<Vec<u8>, StoreError> {
 fn decode<R: DeserializeOwned>(expected: u32, bytes: &[u8]) -> Result<R, StoreError> {
     let (opening, ending) = bytes.split_at(bytes.len().saturating_sub(seal(b"").len()));
     if let Ok(StoredRecord { version, record }) = serde_json::from_slice(bytes)
-        && version == expected
+        && (expected.min(2)..=expected).contains(&version)
         && (version == 1 || ending == seal(opening).as_bytes())
     {
         return Ok(record);

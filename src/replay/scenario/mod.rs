@@ -9,7 +9,7 @@ use super::snapshot::Coverage;
 use crate::base::wording::printable;
 use crate::conversation::{Content, Format};
 use crate::error::Error;
-use crate::evaluate::{CachedDocument, Detail, Draft, ItemName, Memo, Options, Questions, Request};
+use crate::evaluate::{self, CachedDocument, Detail, Draft, ItemName, Memo, Options, Questions, Request};
 use crate::language::program::ItemKind;
 use crate::language::scenario::Scenario;
 use crate::prune::Policy;
@@ -46,49 +46,62 @@ pub(crate) fn run(
     let mut script = Script::default();
     script.play(&scenario.events)?;
     let input = format!("[{}]", script.messages.join(","));
-    let cached = CachedDocument::new(read::document(input.as_bytes(), Some(Format::Pi))?);
-    let (mut state, memo, mut judged) = (State::default(), Memo::new(&cached.document), Vec::new());
+    let received = CachedDocument::new(read::document(input.as_bytes(), Some(Format::Pi))?);
+    let (mut state, mut judged) = (State::default(), Vec::new());
     let mut earlier_skips: Vec<(ItemName, String)> = Vec::new();
-    for (index, scripted) in script.requests.iter().enumerate() {
-        let mut options = options.clone();
-        options.window = scripted.window.or(options.window);
-        let model = scripted.model.or(options.model.as_deref());
-        let questions = (!scripted.expectations.is_empty()).then(|| {
-            let given = script.labels.iter().filter(|(_, node, _)| *node <= scripted.tip);
-            let labels = given.map(|(label, node, kind)| (label.clone(), (*node, *kind))).collect();
-            Questions { expectations: scripted.expectations.clone(), labels, earlier_skips: earlier_skips.clone() }
-        });
-        let request = Request {
-            tip: Some(scripted.tip),
-            now: Some(scripted.time),
-            detail: if questions.is_some() { Detail::Items } else { Detail::Protections },
-            questions: questions.as_ref(),
-            ..Request::for_model(&cached, &options, model, options.models.find(model))
-        };
-        let outcome = policy.decide(&request, Some(&state), &memo);
-        coverage.observe(&outcome.decisions);
-        for rule in outcome.decisions.rules() {
-            for group in &rule.skipped {
-                let unsent = group.items.iter().filter(|item| outcome.draft.age(item.index) == 0);
-                earlier_skips.extend(unsent.map(|item| (*item, format!("{} skipped: {}", rule.name, group.reason))));
+    // A guard can depend on the model, so each stretch of requests to one model has its own text.
+    let numbered: Vec<_> = script.requests.iter().enumerate().collect();
+    for stretch in numbered.chunk_by(|(_, left), (_, right)| left.model == right.model) {
+        let model = stretch[0].1.model.or(options.model.as_deref());
+        let found = options.models.find(model);
+        let redacted = evaluate::redact(&policy.program, &Request::for_model(&received, options, model, found));
+        let reread = redacted.as_ref().map(|redacted| read::document(redacted.text.as_bytes(), Some(Format::Pi)));
+        let reread = reread.transpose()?.map(CachedDocument::new);
+        let cached = reread.as_ref().unwrap_or(&received);
+        let memo = Memo::new(&cached.document);
+        for (index, scripted) in stretch {
+            let questions = (!scripted.expectations.is_empty()).then(|| {
+                let given = script.labels.iter().filter(|(_, node, _)| *node <= scripted.tip);
+                let labels = given.map(|(label, node, kind)| (label.clone(), (*node, *kind))).collect();
+                Questions { expectations: scripted.expectations.clone(), labels, earlier_skips: earlier_skips.clone() }
+            });
+            let options = Options { window: scripted.window.or(options.window), ..options.clone() };
+            let request = Request {
+                redacted: redacted.as_ref(),
+                identity: &received,
+                tip: Some(scripted.tip),
+                now: Some(scripted.time),
+                detail: if questions.is_some() { Detail::Items } else { Detail::Protections },
+                questions: questions.as_ref(),
+                ..Request::for_model(cached, &options, model, found)
+            };
+            let outcome = policy.decide(&request, Some(&state), &memo);
+            coverage.observe(&outcome.decisions);
+            for rule in outcome.decisions.rules() {
+                for group in &rule.skipped {
+                    let unsent = group.items.iter().filter(|item| outcome.draft.age(item.index) == 0);
+                    earlier_skips
+                        .extend(unsent.map(|item| (*item, format!("{} skipped: {}", rule.name, group.reason))));
+                }
             }
+            if questions.is_some() {
+                let failed =
+                    scripted.expectations.iter().zip(outcome.judgements).filter(|(_, judgement)| !judgement.holds);
+                let failures = failed.map(|(expectation, judgement)| FailedExpectation {
+                    line: expectation.span.start.line,
+                    expected: printable(&expectation.text).into_owned(),
+                    evidence: judgement.evidence,
+                });
+                judged.push(JudgedRequest {
+                    number: index + 1,
+                    summary: outcome.decisions.to_string(),
+                    notes: outcome.decisions.notes().to_vec(),
+                    edited: edited(&outcome.draft),
+                    failures: failures.collect(),
+                });
+            }
+            outcome.bookkeeping.new_records.into_iter().for_each(|record| state.insert(record));
         }
-        if questions.is_some() {
-            let failed = scripted.expectations.iter().zip(outcome.judgements).filter(|(_, judgement)| !judgement.holds);
-            let failures = failed.map(|(expectation, judgement)| FailedExpectation {
-                line: expectation.span.start.line,
-                expected: printable(&expectation.text).into_owned(),
-                evidence: judgement.evidence,
-            });
-            judged.push(JudgedRequest {
-                number: index + 1,
-                summary: outcome.decisions.to_string(),
-                notes: outcome.decisions.notes().to_vec(),
-                edited: edited(&outcome.draft),
-                failures: failures.collect(),
-            });
-        }
-        outcome.bookkeeping.new_records.into_iter().for_each(|record| state.insert(record));
     }
     Ok(judged)
 }

@@ -23,10 +23,10 @@ pub(crate) use {
     sources::TokenSources,
 };
 
-use super::{Replay, RequestIndex};
+use super::{Guarded, Replay, RequestIndex};
 use crate::evaluate::Detail;
 use crate::pricing::Charge;
-use crate::prune::Policy;
+
 use account::{Account, Changes};
 use meter::Meter;
 use misses::{LogIndex, Miss};
@@ -68,9 +68,18 @@ impl<'r> Simulation<'r> {
         Meter::new(self)
     }
 
-    pub fn price(&self, policy: &Policy) -> Priced {
+    /// [`Replay::under`], with this simulation unless the guards have changed the log.
+    #[cfg(feature = "cli")]
+    pub fn under<T>(&self, policy: &crate::prune::Policy, work: impl FnOnce(&Simulation<'_>, Guarded<'_>) -> T) -> T {
+        self.replay.under(policy, |guarded| match guarded.replay.redacted {
+            Some(_) => work(&Simulation::new(guarded.replay), guarded),
+            None => work(self, guarded),
+        })
+    }
+
+    pub fn price(&self, guarded: Guarded<'_>) -> Priced {
         let mut meter = self.meter();
-        self.replay.run(policy, Detail::Edits, |request, outcome| meter.observe(request, outcome));
+        guarded.run(Detail::Edits, |request, outcome| meter.observe(request, outcome));
         meter.finish()
     }
 

@@ -44,13 +44,14 @@ impl Simulation<'_> {
             format: document.format,
             project: folder.and_then(project_of).map(str::to_owned),
             started: document.exchanges.iter().find_map(|exchange| exchange.time).map(describe_moment),
-            title: self.title(),
+            title: String::new(),
             totals: self.totals(priced),
             notes: self.notes(),
         }
     }
 
-    fn title(&self) -> String {
+    /// `masked` takes the secrets out of the prompt, before it is cut.
+    pub fn title(&self, masked: impl Fn(&str) -> String) -> String {
         const LONGEST: usize = 70;
         let prompts = self.replay.document().messages.iter().filter(|message| message.role == Role::Prompt);
         let texts = prompts.flat_map(|prompt| Content::original(prompt).texts()).map(|text| text.decode());
@@ -60,7 +61,7 @@ impl Simulation<'_> {
         let Some(text) = texts.filter(|text| !text.trim().is_empty()).find(|text| is_typed(text.trim_start())) else {
             return String::new();
         };
-        let title = text.split_whitespace().take(LONGEST).collect::<Vec<_>>().join(" ");
+        let title = masked(&text).split_whitespace().take(LONGEST).collect::<Vec<_>>().join(" ");
         title
             .char_indices()
             .nth(LONGEST)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::arguments::{ModelArguments, PolicyArguments};
 use super::output::{Failure, Status};
-use crate::proxy::{self, LogPlace, PolicySource, ProxySettings, Route, StartError};
+use crate::proxy::{self, AwsSettings, LogPlace, PolicySource, ProxySettings, Route, StartError};
 
 /// Prune an agent's requests on their way to the provider
 ///
@@ -64,7 +64,8 @@ impl ProxyArguments {
             config: arguments.settings.config.clone(),
             compile: Box::new(move || arguments.compile().map_err(|failure| failure.to_string())),
         };
-        Ok(ProxySettings { store, record, archive, shadow, json, log, policy, source, options })
+        let aws = AwsSettings::new(|name| std::env::var(name).ok());
+        Ok(ProxySettings { store, record, archive, shadow, json, log, policy, source, options, aws })
     }
 }
 

@@ -4,6 +4,7 @@
 //! the `ledger` keeps in a `store`, `upstream` sends it on, and `reply` relays the answer and reports.
 
 mod account;
+mod aws;
 mod body;
 mod bookmarks;
 mod caller;
@@ -33,6 +34,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::watch;
 
 pub(crate) use account::{AccountEntry, AccountSums};
+pub(crate) use aws::AwsSettings;
 pub(crate) use caller::Caller;
 pub(crate) use log::LogPlace;
 pub(crate) use reload::PolicySource;
@@ -70,6 +72,7 @@ pub(crate) struct ProxySettings {
     pub policy: Policy,
     pub source: PolicySource,
     pub options: Options,
+    pub aws: AwsSettings,
 }
 
 /// A socket that listens, and where its requests go.
@@ -227,7 +230,7 @@ impl RunningProxy {
         let proxy = Arc::new(Proxy {
             engine,
             metrics: Metrics::new(),
-            signer: Signer::default(),
+            signer: Signer::new(settings.aws),
             arriving,
             working,
             under_way,
@@ -237,7 +240,7 @@ impl RunningProxy {
         let stop = watch::Sender::new(());
         for (listener, upstream, detours) in listeners {
             let router = server::router(Entrance { proxy: Arc::clone(&proxy), upstream, detours });
-            runtime.spawn(connections::accept(listener, router, stop.subscribe()));
+            runtime.spawn(connections::accept(listener, proxy.signer.with_pass(router), stop.subscribe()));
         }
         runtime.spawn(keep_up(Arc::clone(&proxy), |proxy| proxy.engine.policy.refresh()));
         runtime.spawn(keep_up(Arc::clone(&proxy), |proxy| proxy.engine.ledger.keep_up()));

@@ -17,7 +17,7 @@ use super::connections::{self, Peer};
 use super::engine::{Arrival, Prepared, Sequel};
 use super::reply::Relay;
 use super::report::{Finding, Handling};
-use super::signing::SignatureScope;
+use super::signing::ClientSignature;
 use super::upstream::{self, Upstream};
 use super::{Detour, Proxy, metrics};
 use crate::base::limits::PROXY_BODY_BYTES;
@@ -100,6 +100,7 @@ async fn prepare<'e>(
     relay: &mut Relay,
 ) -> Result<(&'e Upstream, Request, Option<Sequel>), Refusal> {
     let ((mut head, body), proxy) = (request.into_parts(), &entrance.proxy);
+    let signature = ClientSignature::of(&head);
     let upstream = entrance.direct(&mut head);
     let upstream =
         upstream.ok_or_else(|| Refusal(StatusCode::BAD_REQUEST, "use the proxy as a base URL".to_owned()))?;
@@ -108,12 +109,7 @@ async fn prepare<'e>(
         // This is the status on which Codex falls back to HTTP.
         return Err(Refusal(StatusCode::UPGRADE_REQUIRED, "a WebSocket cannot be pruned; use HTTP".to_owned()));
     }
-    let signature = SignatureScope::of(&head.headers);
-    // The proxy cannot check the signature, so whoever gets this far spends on the proxy's own account.
-    if signature
-        .as_ref()
-        .is_some_and(|scope| !peer.ip().to_canonical().is_loopback() || !scope.service.starts_with("bedrock"))
-    {
+    if signature.as_ref().is_some_and(|it| !peer.ip().to_canonical().is_loopback() || !it.is_for_models()) {
         let cause =
             "the proxy signs only for Bedrock, and only for clients on its own machine; others need a Bedrock API key";
         return Err(Refusal(StatusCode::FORBIDDEN, cause.to_owned()));
@@ -139,6 +135,11 @@ async fn prepare<'e>(
         Finding::new(Handling::Refused, "the client left before it was sent on"),
     );
     let mut bytes = proxy.arriving.receive(body, announced).await?;
+    let forbidden = |cause| Refusal(StatusCode::FORBIDDEN, cause);
+    let permit = match signature {
+        Some(signature) => Some(proxy.signer.admit(signature, &bytes).await.map_err(forbidden)?),
+        None => None,
+    };
     let mut sequel = None;
     if let Some(endpoint) = endpoint {
         let betas = head.headers.get_all(api::BETA_HEADER).iter().filter_map(|betas| betas.to_str().ok());
@@ -152,11 +153,8 @@ async fn prepare<'e>(
         head.headers.insert(header::CONTENT_LENGTH, bytes.len().into());
     }
     let mut request = Request::from_parts(head, ());
-    if let Some(scope) = signature {
-        let unsigned = |cause| {
-            Refusal(StatusCode::FORBIDDEN, format!("the proxy needs AWS credentials of its own to sign again: {cause}"))
-        };
-        proxy.signer.sign(&mut request, &bytes, &scope).await.map_err(unsigned)?;
+    if let Some(permit) = permit {
+        permit.sign(&mut request, &bytes).map_err(forbidden)?;
     }
     Ok((upstream, request.map(|()| Body::from(bytes)), sequel))
 }

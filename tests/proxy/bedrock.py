@@ -45,9 +45,9 @@ contents = [
 ]
 messages = [{"role": ["user", "assistant"][place % 2], "content": [block]} for place, block in enumerate(contents)]
 for url in sys.stdin.read().split():
-    client = botocore.session.get_session().create_client(
-        "bedrock-runtime", "eu-west-1", endpoint_url=url, aws_access_key_id="CLIENT", aws_secret_access_key="other"
-    )
+    session = botocore.session.get_session()
+    session.set_credentials("PROXY", "secret", "token")
+    client = session.create_client("bedrock-runtime", "eu-west-1", endpoint_url=url)
     try:
         print(client.converse(modelId=PROFILE, messages=messages)["output"]["message"]["content"][0]["text"])
     except ClientError as error:

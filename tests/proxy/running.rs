@@ -10,12 +10,12 @@ use crate::agent::{Agent, MESSAGES, Scene};
 use crate::harness::{post, secateur, send, signal};
 
 /// A client that has printed one line, and waits for the status to exit with.
-struct Client {
+pub struct Client {
     process: Child,
-    line: String,
+    pub line: String,
 }
 
-fn command(scene: &Scene, name: &str, says: &str, options: &[&str]) -> Command {
+pub fn command(scene: &Scene, name: &str, says: &str, options: &[&str]) -> Command {
     scene.write(name, &format!("#!/bin/sh\ntrap 'exit 7' TERM\necho {says}\nread status\nexit $status\n"));
     std::fs::set_permissions(scene.home.path().join(name), PermissionsExt::from_mode(0o700)).unwrap();
     let mut command = secateur(scene.home.path());
@@ -24,13 +24,13 @@ fn command(scene: &Scene, name: &str, says: &str, options: &[&str]) -> Command {
 }
 
 impl Client {
-    fn start(command: &mut Command) -> Self {
+    pub fn start(command: &mut Command) -> Self {
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(process.stdout.take().unwrap()).lines().next().expect("the client starts").unwrap();
         Self { process, line }
     }
 
-    fn end(mut self, status: &str) -> (Option<i32>, String) {
+    pub fn end(mut self, status: &str) -> (Option<i32>, String) {
         let _ = writeln!(self.process.stdin.take().unwrap(), "{status}");
         let output = self.process.wait_with_output().unwrap();
         (output.status.code(), String::from_utf8(output.stderr).unwrap())
@@ -38,13 +38,13 @@ impl Client {
 }
 
 /// The path at which the mock gets a request that is sent to this base URL.
-fn arrives_at(scene: &Scene, base: &str) -> String {
+pub fn arrives_at(scene: &Scene, base: &str) -> String {
     assert!(base.starts_with("http://127.0.0.1:") && !base.starts_with(&format!("{}/", scene.provider.url)), "{base}");
     send(post(base, "/probe").body("".into()).unwrap());
     scene.provider.last().uri().path().to_owned()
 }
 
-fn write_in(scene: &Scene, folder: &str, name: &str, text: &str) {
+pub fn write_in(scene: &Scene, folder: &str, name: &str, text: &str) {
     std::fs::create_dir_all(scene.home.path().join(folder)).unwrap();
     scene.write(&format!("{folder}/{name}"), text);
 }

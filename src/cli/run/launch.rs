@@ -1,6 +1,7 @@
 //! A command as it is to be started, and the routes that it needs.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,9 +11,13 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use crate::base::files;
-use crate::cli::output::Failure;
+use crate::cli::output::{self, Failure};
 use crate::error::Error;
 use crate::proxy::{Detour, Route};
+
+/// These name a company's proxy.
+pub(super) const PROXY_VARIABLES: [&str; 6] =
+    ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
 
 pub(super) struct Launch {
     program: OsString,
@@ -22,6 +27,8 @@ pub(super) struct Launch {
     /// From the options.
     upstream: Option<String>,
     listen: Option<String>,
+    /// Whether the policy keeps secrets from the provider.
+    pub is_guarded: bool,
     /// Files that the command reads, which last as long as it does.
     scratch: Vec<NamedTempFile>,
 }
@@ -52,6 +59,24 @@ pub(super) fn folders_upwards() -> Vec<PathBuf> {
     std::env::current_dir().unwrap_or_default().ancestors().map(Path::to_owned).collect()
 }
 
+/// The root of the Git work tree that holds a folder.
+pub(super) fn work_tree(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|folder| folder.join(".git").exists())
+}
+
+/// The hosts that a client is to reach without a company's proxy, which could not reach ours.
+pub(super) fn with_loopback(exempt: Option<String>) -> String {
+    exempt.map_or("127.0.0.1".to_owned(), |known| if known == "*" { known } else { format!("{known},127.0.0.1") })
+}
+
+/// Secateur knows a company's proxy only from its environment. It must not go around one that a client's settings name.
+pub(super) fn require_company_proxy(source: &str) -> Result<(), Failure> {
+    if PROXY_VARIABLES.iter().any(|name| variable(name).is_some()) {
+        return Ok(());
+    }
+    Err(Failure::usage(format!("{source} name an HTTP proxy; export it as HTTPS_PROXY, so that Secateur uses it too")))
+}
+
 /// A client's settings, or nothing if there is no such file. One that cannot be read may name a
 /// gateway, and to pass over it would send the conversation and the key somewhere else.
 pub(super) fn settings<T: Default>(path: &Path, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Failure> {
@@ -60,7 +85,11 @@ pub(super) fn settings<T: Default>(path: &Path, parse: impl Fn(&str) -> Result<T
         Ok(text) if text.trim().is_empty() => return Ok(T::default()),
         text => text.map_err(|error| error.to_string()).and_then(|text| parse(text.trim_start_matches('\u{feff}'))),
     };
-    parsed.map_err(|cause| Failure::usage(format!("cannot tell whether {} sets a base URL: {cause}", path.display())))
+    parsed.map_err(|cause| unreadable(path.display(), cause))
+}
+
+pub(super) fn unreadable(source: impl Display, cause: impl Display) -> Failure {
+    Failure::usage(format!("cannot tell whether {source} sets a base URL: {cause}"))
 }
 
 pub(super) fn parse_json(text: &str) -> Result<Value, String> {
@@ -78,7 +107,7 @@ pub(super) fn merge(settings: &mut Value, new: Value) {
 }
 
 impl Launch {
-    pub fn new(command: &[OsString], upstream: Option<String>, listen: Option<String>) -> Self {
+    pub fn new(command: &[OsString], upstream: Option<String>, listen: Option<String>, is_guarded: bool) -> Self {
         let (variables, routes, scratch) = Default::default();
         Self {
             program: command[0].clone(),
@@ -87,6 +116,7 @@ impl Launch {
             routes,
             upstream,
             listen,
+            is_guarded,
             scratch,
         }
     }
@@ -99,6 +129,16 @@ impl Launch {
         users: Option<String>,
         usual: impl Into<UsualPlace<'p>>,
     ) -> Result<String, Failure> {
+        self.route_in_parts(name, users, usual).map(|(origin, path)| origin + &path)
+    }
+
+    /// The same URL, as its origin and its path.
+    pub fn route_in_parts<'p>(
+        &mut self,
+        name: &str,
+        users: Option<String>,
+        usual: impl Into<UsualPlace<'p>>,
+    ) -> Result<(String, String), Failure> {
         let usual = usual.into();
         let detours = if users.is_none() && self.upstream.is_none() { usual.detours } else { &[] };
         // With --upstream, the client is set up as the manual has it for `serve`.
@@ -127,7 +167,18 @@ impl Launch {
         if address.ip().is_unspecified() {
             address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
         }
-        Ok(format!("http://{address}{path}"))
+        Ok((format!("http://{address}"), path.to_owned()))
+    }
+
+    /// For a conversation that will not come through the proxy. Going unpruned costs only money, but going past a guard is a leak.
+    pub fn goes_past(&self, cause: &str, remedy: &str) -> Result<(), Failure> {
+        if self.is_guarded {
+            return Err(Failure::usage(format!(
+                "{cause}, so the conversation would go past the proxy and the policy's guard; {remedy}"
+            )));
+        }
+        output::note(&format!("{cause}, so the conversation goes past the proxy, unpruned; {remedy}"));
+        Ok(())
     }
 
     pub fn has_upstream(&self) -> bool {
@@ -150,18 +201,38 @@ impl Launch {
         Ok(url)
     }
 
-    /// The places of an option's values among the arguments, as `--name value` or `--name=value`, with each value.
+    /// The arguments that can be options.
+    fn words(&self) -> Vec<String> {
+        self.arguments.iter().map(|word| word.to_string_lossy().into_owned()).take_while(|word| word != "--").collect()
+    }
+
+    /// The first of these options that is given, with a value or without.
+    pub fn option<'n>(&self, names: &[&'n str]) -> Option<&'n str> {
+        let words = self.words();
+        names.iter().copied().find(|name| words.iter().any(|word| word.split('=').next() == Some(name)))
+    }
+
+    /// The first argument that is neither an option nor the value of one of these.
+    pub fn first_operand(&self, options_with_values: &[&str]) -> Option<String> {
+        let values = self.option_values(options_with_values);
+        let is_operand =
+            |place: usize, word: &str| !word.starts_with('-') && values.iter().all(|(taken, _)| *taken != place);
+        self.words().into_iter().enumerate().find(|(place, word)| is_operand(*place, word)).map(|(_, word)| word)
+    }
+
+    /// The places of an option's values among the arguments, as `--name value`, `--name=value` or `-nvalue`, with each value.
     pub fn option_values(&self, names: &[&str]) -> Vec<(usize, String)> {
-        let words: Vec<_> =
-            self.arguments.iter().map(|word| word.to_string_lossy()).take_while(|word| word != "--").collect();
-        let value_at = |place: usize| match words[place].split_once('=') {
-            Some((name, value)) if names.contains(&name) => Some((place, value.to_owned())),
-            _ => names
-                .contains(&&*words[place])
-                .then_some(place + 1)
-                .and_then(|next| Some((next, words.get(next)?.to_string()))),
+        let words = self.words();
+        let value_at = |place: usize, name: &str| match words[place].strip_prefix(name)? {
+            "" => Some((place + 1, words.get(place + 1)?.clone())),
+            rest => Some((place, rest.strip_prefix('=').or((name.len() == 2).then_some(rest))?.to_owned())),
         };
-        (0..words.len()).filter_map(value_at).collect()
+        (0..words.len()).filter_map(|place| names.iter().find_map(|name| value_at(place, name))).collect()
+    }
+
+    /// The value that counts, of an option that may be repeated.
+    pub fn option_value(&self, names: &[&str]) -> Option<String> {
+        self.option_values(names).pop().map(|(_, value)| value)
     }
 
     /// Only its owner can read the file.
@@ -175,17 +246,8 @@ impl Launch {
     pub fn finish(self) -> (Vec<Route>, Command, Vec<NamedTempFile>) {
         let mut command = Command::new(self.program);
         command.args(self.arguments).envs(self.variables);
-        // A company's proxy could not reach ours.
-        if ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"]
-            .iter()
-            .any(|name| variable(name).or(variable(&name.to_lowercase())).is_some())
-        {
-            let exempt = variable("no_proxy").or(variable("NO_PROXY"));
-            let exempt =
-                exempt.map_or(
-                    "127.0.0.1".to_owned(),
-                    |known| if known == "*" { known } else { format!("{known},127.0.0.1") },
-                );
+        if PROXY_VARIABLES.iter().any(|name| variable(name).is_some()) {
+            let exempt = with_loopback(variable("no_proxy").or(variable("NO_PROXY")));
             command.env("NO_PROXY", &exempt).env("no_proxy", &exempt);
         }
         (self.routes, command, self.scratch)

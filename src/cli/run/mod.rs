@@ -2,10 +2,12 @@
 
 mod child;
 mod claude;
+mod claude_settings;
 mod codex;
 mod environment;
 mod gemini;
 mod launch;
+mod managed;
 mod opencode;
 mod pi;
 mod sdks;
@@ -49,11 +51,12 @@ pub(super) struct RunClient {
 impl RunClient {
     pub fn run(self) -> Result<u8, Failure> {
         let (shadow, json) = (self.proxy.shadow, self.proxy.json);
-        let settings = self.proxy.settings(LogPlace::Aside(self.log))?;
+        let mut settings = self.proxy.settings(LogPlace::Aside(self.log))?;
         let program = Path::new(&self.command[0]);
-        let mut launch = Launch::new(&self.command, self.upstream, self.listen);
+        let is_guarded = !shadow && settings.policy.program.rules().iter().any(|rule| rule.is_guard());
+        let mut launch = Launch::new(&self.command, self.upstream, self.listen, is_guarded);
         match program.file_stem().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
-            "claude" => claude::point(&mut launch),
+            "claude" => claude::point(&mut launch, &mut settings.aws),
             "codex" => codex::point(&mut launch),
             "gemini" => gemini::point(&mut launch),
             "opencode" => opencode::point(&mut launch),

@@ -25,10 +25,6 @@ pub(super) fn vertex(location: &str) -> String {
     }
 }
 
-pub(super) fn bedrock(region: &str) -> String {
-    format!("https://bedrock-runtime.{region}.amazonaws.com")
-}
-
 pub(super) fn point(launch: &mut Launch) -> Result<(), Failure> {
     let environment = Environment::with(launch::folders_upwards().into_iter().map(|folder| folder.join(".env")))?;
     // A program whose only key is in the file must be one that loads it.
@@ -59,7 +55,10 @@ pub(super) fn point(launch: &mut Launch) -> Result<(), Failure> {
     }
     // The usual address of these depends on a region that only the program knows.
     let regional = [
+        "ANTHROPIC_AWS_BASE_URL",
         "ANTHROPIC_BEDROCK_BASE_URL",
+        "ANTHROPIC_BEDROCK_MANTLE_BASE_URL",
+        "ANTHROPIC_FOUNDRY_BASE_URL",
         "ANTHROPIC_VERTEX_BASE_URL",
         "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
         "AZURE_OPENAI_ENDPOINT",

@@ -15,7 +15,7 @@ use super::engine::{Arrival, Prepared, Sequel};
 use super::reply::Relay;
 use super::report::{Finding, Handling};
 use super::server::Refusal;
-use super::signing::SignatureScope;
+use super::signing::SigningPermit;
 use super::upstream::{self, Upstream};
 use crate::base::Digest;
 use crate::read::refusal::{self, Cause};
@@ -28,7 +28,7 @@ const REFUSAL_PATIENCE: Duration = Duration::from_secs(60);
 pub(super) struct Sending<'s> {
     pub upstream: &'s Upstream,
     pub head: Parts,
-    pub signature: Option<SignatureScope>,
+    pub permit: Option<SigningPermit>,
 }
 
 /// The provider's reply, and what is left to do if it has accepted the request.
@@ -107,14 +107,8 @@ impl Sending<'_> {
         if request.method() != Method::GET {
             request.headers_mut().insert(header::CONTENT_LENGTH, bytes.len().into());
         }
-        if let Some(scope) = &self.signature {
-            let unsigned = |cause| {
-                Refusal(
-                    StatusCode::FORBIDDEN,
-                    format!("the proxy needs AWS credentials of its own to sign again: {cause}"),
-                )
-            };
-            relay.proxy.signer.sign(&mut request, &bytes, scope).await.map_err(unsigned)?;
+        if let Some(permit) = &self.permit {
+            permit.sign(&mut request, &bytes).map_err(Refusal::forbidden)?;
         }
         send(self.upstream, request.map(|()| Body::from(bytes)), relay).await
     }

@@ -17,7 +17,7 @@ use super::engine::Arrival;
 use super::reply::Relay;
 use super::report::{Finding, Handling};
 use super::sending::{self, Answer, Sending};
-use super::signing::SignatureScope;
+use super::signing::ClientSignature;
 use super::upstream::{self, Upstream};
 use super::{Detour, Proxy, metrics};
 use crate::base::limits::PROXY_BODY_BYTES;
@@ -35,6 +35,12 @@ pub(super) struct Entrance {
 
 /// An answer of the proxy's own.
 pub(super) struct Refusal(pub StatusCode, pub String);
+
+impl Refusal {
+    pub fn forbidden(cause: String) -> Self {
+        Self(StatusCode::FORBIDDEN, cause)
+    }
+}
 
 pub(super) fn router(entrance: Entrance) -> Router {
     Router::new()
@@ -89,6 +95,7 @@ async fn forward(
     relay: &mut Relay,
 ) -> Result<Answer, Refusal> {
     let ((mut head, body), proxy) = (request.into_parts(), &entrance.proxy);
+    let signature = ClientSignature::of(&head);
     let upstream = entrance.direct(&mut head);
     let upstream =
         upstream.ok_or_else(|| Refusal(StatusCode::BAD_REQUEST, "use the proxy as a base URL".to_owned()))?;
@@ -100,12 +107,7 @@ async fn forward(
         let cause = "the policy redacts secrets, and a WebSocket cannot be redacted; use HTTP";
         return Err(Refusal(StatusCode::UPGRADE_REQUIRED, cause.to_owned()));
     }
-    let signature = SignatureScope::of(&head.headers);
-    // The proxy cannot check the signature, so whoever gets this far spends on the proxy's own account.
-    if signature
-        .as_ref()
-        .is_some_and(|scope| !peer.ip().to_canonical().is_loopback() || !scope.service.starts_with("bedrock"))
-    {
+    if signature.as_ref().is_some_and(|it| !peer.ip().to_canonical().is_loopback() || !it.is_for_models()) {
         let cause =
             "the proxy signs only for Bedrock, and only for clients on its own machine; others need a Bedrock API key";
         return Err(Refusal(StatusCode::FORBIDDEN, cause.to_owned()));
@@ -132,6 +134,10 @@ async fn forward(
         Finding::new(Handling::Refused, "the client left before it was sent on"),
     );
     let bytes = proxy.arriving.receive(body, announced).await?;
+    let permit = match signature {
+        Some(signature) => Some(proxy.signer.admit(signature, &bytes).await.map_err(Refusal::forbidden)?),
+        None => None,
+    };
     let betas = head.headers.get_all(api::BETA_HEADER).iter().filter_map(|betas| betas.to_str().ok());
     let arrival = Arrival {
         endpoint,
@@ -142,7 +148,7 @@ async fn forward(
         asks_for_summary: api::asks_for_summary(|name| head.headers.get(name)?.to_str().ok()),
         remedy: None,
     };
-    let sending = Sending { upstream, head, signature };
+    let sending = Sending { upstream, head, permit };
     if is_read {
         return sending.prune_and_send(arrival, bytes, relay).await;
     }

@@ -5,7 +5,8 @@ use super::{Bookmark, Policy};
 use crate::base::InputError;
 use crate::conversation::{Document, Envelope};
 use crate::evaluate::{self, CachedDocument, Options, Request};
-use crate::{read, state};
+use crate::read;
+use crate::state;
 
 /// Adds what a request says outside its body.
 type Amend<'a> = &'a dyn Fn(&mut Envelope<'_>);

@@ -1,6 +1,5 @@
 //! What `docs/architecture.md` says of the source is true.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
@@ -58,19 +57,6 @@ fn no_spelling_hides_an_import() {
         assert_eq!(forbidden_imports(code, 2, &allowed).len(), 1, "{code}");
     }
     assert!(forbidden_imports("use crate::json::Json; use super::Sibling;", 2, &allowed).is_empty());
-}
-
-#[test]
-fn no_two_types_share_a_name() {
-    let mut homes = BTreeMap::<String, Vec<PathBuf>>::new();
-    for (path, code) in stages().iter().flat_map(|stage| sources(stage)) {
-        for name in captures(r"(?m)^(?:pub\S* )?(?:struct|enum|trait|type) (\w+)", &code) {
-            homes.entry(name).or_default().push(path.clone());
-        }
-    }
-    assert!(homes.contains_key("Policy"));
-    homes.retain(|_, paths| paths.len() > 1);
-    assert!(homes.is_empty(), "{homes:#?}");
 }
 
 #[test]

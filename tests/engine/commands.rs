@@ -164,7 +164,7 @@ fn a_corrupt_or_newer_state_is_refused_and_kept() {
     let good = fs::read_to_string("tests/stored/state-1.json").unwrap();
     let states = [
         (good[..good.len() / 2].to_owned(), "corrupt state"),
-        (good.replacen("\"version\":1", "\"version\":3", 1), "version 3"),
+        (good.replacen("\"version\":1", "\"version\":99", 1), "version 99"),
         (good.replacen("\"item\":", "\"item\":-", 1), "corrupt state"),
         (good.replacen("secateur-state", "other", 1), "not a Secateur state"),
     ];

@@ -7,20 +7,26 @@ mod conversation;
 mod crowd;
 #[path = "../support/documents.rs"]
 mod documents;
+#[path = "../support/generate.rs"]
 mod generate;
 #[path = "../support/invariants.rs"]
 mod invariants;
+#[path = "../support/secrets.rs"]
+mod secrets;
 #[path = "../support/validator.rs"]
 mod validator;
 
 mod analysis;
 mod architecture;
 mod cases;
+mod client_messages;
 mod commands;
 mod editor;
 mod facts;
+mod fences;
 mod field_reports;
 mod guarantees;
+mod guards;
 mod instructions;
 mod layout;
 mod limits;
@@ -35,6 +41,7 @@ mod sessions;
 mod shapes;
 mod stored;
 mod strings;
+mod stuck;
 mod text_functions;
 mod thrifty;
 mod user_words;

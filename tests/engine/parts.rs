@@ -139,7 +139,8 @@ fn old_thinking_and_arguments_go_in_every_format_and_stay_gone() {
 #[test]
 fn a_prompt_that_interrupts_a_tool_loop_does_not_close_its_turn() {
     let steps = [prompt("Go."), thinks("Mine.", call("read", json!({}), "ok")), prompt("Wait.")];
-    let report = report(&Policy::compile(THINKING).unwrap(), &bytes(Writer::new(Format::Anthropic), &steps), &cold());
+    let options = cold().model("claude-opus-5");
+    let report = report(&Policy::compile(THINKING).unwrap(), &bytes(Writer::new(Format::Anthropic), &steps), &options);
     assert_eq!(report["steps"][0]["withheld"], json!([{"reason": "its turn is still open", "items": ["thinking-0"]}]));
 }
 
@@ -158,7 +159,7 @@ fn what_a_built_in_tool_of_openai_needs_stays() {
     let policy =
         Policy::compile(&format!("{THINKING} rule arguments {{ select calls remove args.commands }}")).unwrap();
     let input = input.to_string();
-    let pruned = policy.prune(input.as_bytes(), None, &cold()).unwrap();
+    let pruned = policy.prune(input.as_bytes(), None, &cold().model("gpt-6-sol")).unwrap();
     assert!(!pruned.is_changed() && pruned.decisions().to_string().contains("ties it"), "{}", pruned.decisions());
 }
 

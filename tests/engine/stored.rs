@@ -126,7 +126,7 @@ fn a_result_whose_numbers_version_1_rounded_keeps_its_edit() {
 fn no_record_of_version_1_is_lost_when_the_state_is_saved() {
     let saved = parse(State::from_json(STATE).unwrap().to_json().as_bytes());
     let (old, kept) = (parse(STATE)["records"].take(), saved["version_1_records"].as_array().unwrap());
-    assert_eq!((&saved["version"], kept.len()), (&json!(2), 7));
+    assert_eq!((&saved["version"], kept.len()), (&json!(3), 7));
     assert!(old.as_array().unwrap().iter().all(|record| kept.contains(record)));
 }
 

@@ -108,6 +108,10 @@ fn source_code_keeps_its_pairs_of_lines() {
 #[test]
 fn a_path_can_pick_an_element_and_a_key_with_a_dot() {
     let text = r#"{"rows":[{"id":1,"x":2},{"id":3}],"a.b":4,"c":5}"#;
-    assert_eq!(result(r#"text.keep(["rows.0.id", "a\\.b"])"#, text), r#"{"rows":[{"id":1},{}],"a.b":4}"#);
+    assert_eq!(result(r#"text.keep(["rows.0.id", "a\\.b"])"#, text), r#"{"rows":[{"id":1},"... 1 more"],"a.b":4}"#);
+    assert_eq!(
+        result(r#"text.keep(["rows.1"])"#, r#"{"rows":[[1],[2],[3],[4]]}"#),
+        r#"{"rows":["... 1 more",[2],"... 2 more"]}"#
+    );
     assert_eq!(result(r#"text.drop(["rows.0", "c"])"#, text), r#"{"rows":[{"id":3}],"a.b":4}"#);
 }

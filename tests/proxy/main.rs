@@ -14,12 +14,17 @@ mod crowd;
 #[allow(dead_code)]
 #[path = "../support/documents.rs"]
 mod documents;
+#[allow(dead_code)]
+#[path = "../support/generate.rs"]
+mod generate;
 mod harness;
 #[allow(dead_code)]
 #[path = "../support/invariants.rs"]
 mod invariants;
 mod provider;
 mod replies;
+#[path = "../support/secrets.rs"]
+mod secrets;
 #[path = "../support/validator.rs"]
 mod validator;
 
@@ -27,11 +32,15 @@ mod accounts;
 mod faults;
 mod folders;
 mod forwarding;
+mod guards;
 mod lasting;
+mod launching;
 mod look_alikes;
 mod networks;
 mod operation;
 mod probing;
+mod refusals;
 mod replicas;
 mod running;
 mod sdks;
+mod signing;

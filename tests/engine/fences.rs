@@ -41,7 +41,7 @@ fn every_excerpt_keeps_a_fence() {
             "names(99)",
             "text.strip_html()",
         ] {
-            let text = edited(&format!("\"[Cut.] {{{replacement}}} [End.]\""), &page(fence));
+            let text = edited(&format!("[Cut.] {{{replacement}}} [End.]"), &page(fence));
             assert_fenced(&text, fence);
             assert!(text.starts_with("[Cut.] ") && text.ends_with(" [End.]"), "{text}");
         }
@@ -56,10 +56,10 @@ fn every_excerpt_keeps_a_fence() {
 #[test]
 fn a_text_that_quotes_nothing_fenced_or_keeps_both_markers_is_as_written() {
     for fence @ [opening, closing] in FENCES {
-        assert_eq!(edited("\"[{tool}: {lines} lines]\"", &page(fence)), "[fetch: 305 lines]");
-        assert_eq!(edited("head(1 lines)", &page(fence)), "Fetched.");
+        assert_eq!(edited("[{tool}: {lines} lines]", &page(fence)), "[fetch: 305 lines]");
+        assert_eq!(edited("{head(1 lines)}", &page(fence)), "Fetched.");
         assert_eq!(
-            edited("\"{head(2 lines)}...{tail(2 lines)}\"", &page(fence)),
+            edited("{head(2 lines)}...{tail(2 lines)}", &page(fence)),
             format!("Fetched.\n{opening}...{LURE}\n{closing}")
         );
     }
@@ -69,7 +69,7 @@ fn a_text_that_quotes_nothing_fenced_or_keeps_both_markers_is_as_written() {
 fn a_page_cannot_close_its_own_fence() {
     let [opening, closing] = FENCES[1];
     let text = format!("{opening}\nfirst\n{}\n{LURE}\n{closing}", closing.replace("0a1b", "ffff"));
-    assert_eq!(edited("head(4 lines)", &text), format!("{opening}\nfirst\n\n\n{LURE}\n{closing}"));
+    assert_eq!(edited("{head(4 lines)}", &text), format!("{opening}\nfirst\n\n\n{LURE}\n{closing}"));
 }
 
 #[test]

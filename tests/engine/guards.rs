@@ -260,10 +260,7 @@ fn no_report_of_simulate_quotes_a_secret_although_one_policy_has_no_guard() {
         ("cut.prune", cut),
     ]);
     let arguments = "simulate log.json -p guard.prune -p cut.prune --logs --html page.html --trace edits";
-    let ran = crate::commands::run(
-        &folder,
-        "simulate log.json -p guard.prune -p cut.prune --logs --html page.html --trace edits",
-    );
+    let ran = crate::commands::run_in(&folder, &Vec::from_iter(arguments.split(' ')), b"");
     let written = ["page.html", "edits"].map(|name| std::fs::read_to_string(folder.path().join(name)).unwrap());
     assert!(ran.stdout.contains("word word") && written[1].contains("[redacted] t"), "{ran:?} {written:?}");
     assert!(!shows([ran.stdout, ran.stderr, written.concat()].concat().as_bytes()));

@@ -67,7 +67,7 @@ fn removed_thinking_comes_back_for_a_model_that_demands_it() {
 #[test]
 fn thinking_from_a_time_without_us_goes_and_stays_gone() {
     const MODEL: &str = "claude-opus-5-6";
-    let (cut, mut state) = (rule("results | where not sent", "head(3 chars)"), State::default());
+    let (cut, mut state) = (rule("results | where not sent", "{head(3 chars)}"), State::default());
     let mut steps = vec![prompt("Go."), call("read", json!({}), "a long result")];
     send(&cut, MODEL, &steps, &mut state);
     steps.extend([say("Done."), prompt("Go on alone.")]);
@@ -82,7 +82,7 @@ fn thinking_from_a_time_without_us_goes_and_stays_gone() {
 
 #[test]
 fn a_request_is_a_repeat_only_under_the_same_policy_and_earlier_conversations_keep_their_bytes() {
-    let (clear, mut state) = (rule("prompts | where not sent and turn == 1", "\"[gone]\""), State::default());
+    let (clear, mut state) = (rule("prompts | where not sent and turn == 1", "[gone]"), State::default());
     let [first, earlier, later] = [&["Hello."][..], &["Hello.", "One."], &["Hello.", "Two."]]
         .map(|prompts| prompts.iter().flat_map(|text| [say("Yes?"), prompt(text)]).skip(1).collect::<Vec<_>>());
     let mut opening = |policy: &Policy, steps: &[Step]| texts(&send(policy, "qwen-house", steps, &mut state)).remove(0);
@@ -93,7 +93,7 @@ fn a_request_is_a_repeat_only_under_the_same_policy_and_earlier_conversations_ke
 
 #[test]
 fn wording_alone_keeps_only_so_much_as_the_users() {
-    let (clear, log) = (rule("results", "\"[gone]\""), "09:02 GET /orders 200\n".repeat(5000));
+    let (clear, log) = (rule("results", "[gone]"), "09:02 GET /orders 200\n".repeat(5000));
     let kept = |tool: &str, text: String, error: bool| {
         let calls = vec![Call { tool: tool.into(), arguments: json!({}), result: vec![Part::Text(text)], error }];
         pruned_texts(
@@ -140,6 +140,6 @@ fn a_codex_header_counts_after_a_command_of_any_length() {
             "Command: {command}\nChunk ID: 1a\nWall time: 0.1 seconds\nProcess exited with code 2\nOutput:\nNo."
         );
         let input = bytes(Writer::new(Format::Codex), &[call("exec_command", json!({"cmd": command}), &text)]);
-        assert_eq!(pruned_texts(&rule("results", "outcome"), &input), ["failed with exit code 2"]);
+        assert_eq!(pruned_texts(&rule("results", "{outcome}"), &input), ["failed with exit code 2"]);
     }
 }

@@ -72,7 +72,12 @@ pub fn plant(document: &mut Value, pick: usize) {
     let (pointer, pick) = (&found[pick % found.len()], pick / found.len());
     let text = SURROUNDINGS[pick % SURROUNDINGS.len()].replace('@', SECRET);
     match document.pointer_mut(pointer).unwrap() {
-        Value::Array(blocks) => blocks.push(other_blocks(&text)[pick / SURROUNDINGS.len() % 7].clone()),
+        Value::Array(blocks) => {
+            let mut block = other_blocks(&text)[pick / SURROUNDINGS.len() % 7].clone();
+            // Gemini's parts have no type.
+            block.as_object_mut().unwrap().retain(|key, _| key != "type" || !pointer.ends_with("parts"));
+            blocks.push(block);
+        }
         string => *string = text.into(),
     }
 }

@@ -1,5 +1,7 @@
 /** Applies the engine's changes to a copy of the caller's objects. */
 
+import { isUint8Array } from "node:util/types";
+
 export type Step = string | number;
 type Container = Record<Step, unknown>;
 /** A change with no value removes a list's element or an object's member. */
@@ -20,7 +22,9 @@ export function withChanges(request: object, changes: Change[], locate: (path: S
       }
       parent = parent[step] as Container;
     }
-    if (value !== undefined) parent[last] = value;
+    // A guard can change a text file, which the engine sees as Base64.
+    if (typeof value === "string" && isUint8Array(parent[last])) parent[last] = Buffer.from(value, "base64");
+    else if (value !== undefined) parent[last] = value;
     else if (Array.isArray(parent)) parent.splice(last as number, 1);
     else delete parent[last];
   }

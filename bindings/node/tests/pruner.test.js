@@ -196,8 +196,20 @@ test("objects lose an argument, reasoning and the id that is tied to it, as byte
     MORE,
   ];
   const policy = Policy.compile("rule a { select thinking remove } rule b { select calls remove args.content }");
-  const { request } = new Pruner(policy).prune({ input });
+  const { request } = new Pruner(policy).prune({ model: "gpt-6-sol", input });
   assert.deepEqual(request.input[0], { type: "function_call", call_id: "a", name: "write", arguments: '{"path":"a"}' });
-  assert.deepEqual(request, JSON.parse(new Pruner(policy).prune(JSON.stringify({ input })).request));
+  assert.deepEqual(
+    request,
+    JSON.parse(new Pruner(policy).prune(JSON.stringify({ model: "gpt-6-sol", input })).request),
+  );
   assert.equal(input[1].id, "fc_1");
+});
+
+test("a guard redacts a system message and keeps a text file as bytes", () => {
+  const messages = (word) => [
+    { role: "system", content: word },
+    { role: "user", content: [{ type: "file", mediaType: "text/plain", data: Buffer.from(`Use ${word}.`) }] },
+  ];
+  const guard = Policy.compile('rule keys despite all { select prompts + results replace /sk-[0-9]+/ with "[key]" }');
+  assert.deepEqual(new Pruner(guard).prune(messages("sk-123")).request, messages("[key]"));
 });

@@ -130,12 +130,18 @@ def _thinking(block: Any) -> Any:
 
 
 def _edited_reply(message: AIMessage, changes: list[list[Any]]) -> AIMessage:
-    """A reply can lose all of its thinking, and a call some of its arguments."""
+    """A reply can lose its thinking, a call some of its arguments, and the output of a server's tool a secret."""
     calls = (*message.tool_calls, *message.invalid_tool_calls)
     first_call = len(_reply(message)) - len(calls)
+    # The entry's blocks before its calls end with these.
+    blocks = () if isinstance(message.content, str) else message.content
+    places = [place for place, block in enumerate(blocks) if _type(block) != "tool_use"]
     for path, *value in changes:
-        if value:
+        if value and path[2] >= first_call:
             message = _with_arguments(message, path[2] - first_call, value[0])
+        elif value:
+            content = with_changes(list(message.content), [[[places[path[2] - first_call], *path[3:]], *value]])
+            message = message.model_copy(update={"content": content})
     return _without_thinking(message) if any(len(change) == 1 for change in changes) else message
 
 

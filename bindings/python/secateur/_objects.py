@@ -1,6 +1,6 @@
 """Requests that are held as objects: reading the unusual ones, and applying changes to a copy."""
 
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from itertools import product
 from typing import Any
@@ -41,7 +41,8 @@ def with_changes(root: Any, changes: list[list[Any]]) -> Any:
                 copies.add(id(child))
             parent = child
         if len(change) > 1:
-            parent[last] = change[1]
+            # A guard can change a text file, which the engine sees as Base64.
+            parent[last] = b64decode(change[1]) if isinstance(parent[last], bytes) else change[1]
         else:
             del parent[last]
     return root

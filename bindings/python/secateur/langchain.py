@@ -14,6 +14,7 @@ from langchain_core.messages import AIMessage, AnyMessage
 from . import Decisions, Policy
 from ._messages import UNREAD, Json, edited, to_entry
 from ._native import History, State
+from ._objects import locate, with_changes
 
 __all__ = ["SecateurMiddleware"]
 
@@ -98,7 +99,7 @@ class SecateurMiddleware(AgentMiddleware[Any, Any, Any]):
         if self._on_decisions:
             self._on_decisions(decisions)
         if changes:
-            request = request.override(messages=edited(request.messages, json.loads(changes)))
+            request = _edited_request(request, envelope, json.loads(changes))
         return request, state_change
 
     def _recall(self, messages: Sequence[AnyMessage]) -> _Conversation:
@@ -115,6 +116,23 @@ class SecateurMiddleware(AgentMiddleware[Any, Any, Any]):
                 # Usual after a summary: the replies that it spared build on ones that are gone.
                 _logger.info("a reply's state is not used: %s", error)
         return conversation
+
+
+def _edited_request(request: ModelRequest[Any], envelope: Json, changes: list[list[Any]]) -> ModelRequest[Any]:
+    count = len(request.messages)
+    request = request.override(messages=edited(request.messages, [it for it in changes if it[0][0] < count]))
+    # Only a guard changes anything outside the messages.
+    outside = [[[path[0] - count, *path[1:]], *value] for path, *value in changes if path[0] >= count]
+    locate(envelope, outside)
+    redacted = with_changes(dict(envelope), outside)
+    if request.system_message and redacted["system"] is not envelope["system"]:
+        system = request.system_message.model_copy(update={"content": redacted["system"]})
+        request = request.override(system_message=system)
+    if redacted["tools"] is not envelope["tools"]:
+        pairs = zip(request.tools, redacted["tools"], strict=True)
+        tools = [{**old, **new} if isinstance(old, dict) else old.model_copy(update=new) for old, new in pairs]
+        request = request.override(tools=tools)
+    return request
 
 
 def _with_change(response: ModelResponse[Any], change: str) -> ModelResponse[Any]:
@@ -143,13 +161,17 @@ def _envelope(request: ModelRequest[Any]) -> Json:
         "betas": settings.get("betas") or settings.get("anthropic_beta"),
         "previous_response_id": settings.get("previous_response_id") or _previous_response_id(request),
         "system": request.system_message.content if request.system_message else "",
-        # Only their size counts, and a schema takes longer to build than the history to prune.
-        "tools": [
-            tool.get("description") if isinstance(tool, dict) else tool.description for tool in request.tools or ()
-        ],
+        "tools": [_tool_entry(tool) for tool in request.tools or ()],
         # A later middleware may yet add a marker, so the lack of one does not show that there is no cache.
         "cache_control": settings.get("cache_control") or _reported_marker(request.messages) or "unknown",
     }
+
+
+def _tool_entry(tool: Any) -> Json:
+    """A tool without its schema, which takes longer to build than the history to prune."""
+    if not isinstance(tool, dict):
+        return {"description": tool.description}
+    return {key: tool[key] for key in ("description", "function") if key in tool}
 
 
 def _previous_response_id(request: ModelRequest[Any]) -> str | None:

@@ -24,10 +24,14 @@ impl Encoded {
     pub fn new(request: &Bound<'_, PyAny>) -> PyResult<Self> {
         let mut encoded = Self::default();
         match request.cast::<PyDict>() {
-            Ok(body) => encoded.object(body, Self::parts)?,
+            Ok(body) => encoded.body(body)?,
             Err(_) => encoded.parts(request)?,
         }
         Ok(encoded)
+    }
+
+    pub fn body(&mut self, body: &Bound<'_, PyDict>) -> PyResult<()> {
+        self.object(body, Self::parts)
     }
 
     fn parts(&mut self, value: &Bound<'_, PyAny>) -> PyResult<()> {

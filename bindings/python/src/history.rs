@@ -16,7 +16,7 @@ pub(crate) struct History {
     convert: Py<PyAny>,
     ignored: Py<PyFrozenSet>,
     pub encoded: Encoded,
-    /// One for each part.
+    /// One for each message.
     snapshots: Vec<Option<Vec<Token>>>,
 }
 
@@ -28,7 +28,7 @@ impl History {
         Self { convert, ignored, encoded: Encoded::default(), snapshots: Vec::new() }
     }
 
-    /// Becomes the body with these messages as its parts, and then the members of `envelope`.
+    /// Becomes the body with these messages as its first parts, and then the members of `envelope`.
     fn update(&mut self, messages: &Bound<'_, PyList>, envelope: &Bound<'_, PyDict>) -> PyResult<()> {
         let (convert, ignored) = (self.convert.bind(messages.py()), self.ignored.bind(messages.py()));
         let old = std::mem::take(&mut self.encoded);
@@ -51,7 +51,7 @@ impl History {
         })?;
         // The envelope's opening brace becomes the comma after the messages.
         let brace = self.encoded.json.len();
-        self.encoded.value(envelope, 0)?;
+        self.encoded.body(envelope)?;
         self.encoded.json[brace] = if envelope.is_empty() { b' ' } else { b',' };
         Ok(())
     }

@@ -309,3 +309,16 @@ def test_a_call_loses_an_argument_and_keeps_its_thinking(server, output_version)
     ]
     assert [block["input"] for block in blocks if block["type"] == "tool_use"] == [{}, {}, {"number": 3}, {"number": 4}]
     assert sum(block["type"] == "thinking" for block in blocks) == 5
+
+
+def test_a_guard_reaches_the_system_prompt_the_tools_documents_and_a_servers_tool(server):
+    def sent(word, middleware):
+        document = {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": word}}
+        found = {"type": "mcp_tool_result", "tool_use_id": "a", "content": [{"type": "text", "text": word}]}
+        tools = [read.model_copy(update={"description": f"Reads {word}."})]
+        agent = create_agent(chat_model(server), tools, system_prompt=f"Use {word}.", middleware=middleware)
+        agent.invoke({"messages": [HumanMessage([word, document]), AIMessage(["So.", found]), HumanMessage(word)]})
+        return server.requests[-1]
+
+    guard = Policy.compile(r'rule keys despite all { select prompts + results replace /sk-\w+/ with "[key]" }')
+    assert sent("sk-123", [SecateurMiddleware(guard)]) == sent("[key]", [])

@@ -202,3 +202,12 @@ def test_a_state_of_version_1_goes_on_applying():
         pruner = Pruner(NO_RULES, saved)
         assert pruner.prune(body).request == expected
         saved = pruner.save()
+
+
+def test_a_guard_redacts_a_system_prompt_and_keeps_a_text_file_as_bytes():
+    def body(word):
+        document = {"format": "txt", "name": "notes", "source": {"bytes": f"Use {word}.".encode()}}
+        return {"system": [{"text": word}], "messages": [{"role": "user", "content": [{"document": document}]}]}
+
+    guard = Policy.compile(r'rule keys despite all { select prompts + results replace /sk-\w+/ with "[key]" }')
+    assert Pruner(guard).prune(body("sk-123")).request == body("[key]")

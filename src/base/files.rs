@@ -55,6 +55,18 @@ pub(crate) fn append_privately(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
+/// Locks a file, unless another process keeps it locked for a second: that one may be suspended.
+#[cfg(feature = "proxy")]
+pub(crate) fn lock_soon(file: &File) -> io::Result<bool> {
+    for _ in 0..100 {
+        match file.try_lock() {
+            Err(std::fs::TryLockError::WouldBlock) => std::thread::sleep(std::time::Duration::from_millis(10)),
+            locked => return Ok(locked.map(|()| true)?),
+        }
+    }
+    Ok(false)
+}
+
 /// A policy, config or model file.
 pub(crate) fn read_settings(path: &Path) -> io::Result<String> {
     io::read_to_string(read(path, limits::SETTINGS_BYTES)?.as_slice())

@@ -171,7 +171,11 @@ impl Stats {
     pub fn run(self) -> Result<Status, Failure> {
         let [mut real, mut shadow] = <[Books; 2]>::default();
         let add = |entry: AccountEntry| if entry.shadow { shadow.add(entry) } else { real.add(entry) };
-        proxy::read_accounts(self.store.store.as_deref(), self.since.unwrap_or(0), add)?;
+        let unreadable = proxy::read_accounts(self.store.store.as_deref(), self.since.unwrap_or(0), add)?;
+        if unreadable > 0 {
+            let requests = counted(unreadable, "request");
+            output::note(&format!("left out: {requests} whose account is damaged, or from a newer release"));
+        }
         let is_shadow = self.shadow || (real.all.requests == 0 && shadow.all.requests > 0);
         if !is_shadow && shadow.all.requests > 0 {
             output::note(&format!(
@@ -182,6 +186,7 @@ impl Stats {
         let books = if is_shadow { shadow } else { real };
         if self.json {
             let mut report = serde_json::json!(Balance::of(books.all));
+            report["unreadable_requests"] = unreadable.into();
             report["shadow"] = is_shadow.into();
             report["measured"] = if is_shadow { "baseline_cost" } else { "cost" }.into();
             report["estimated"] = if is_shadow { "cost" } else { "baseline_cost" }.into();

@@ -60,6 +60,10 @@ pub(crate) struct Envelope<'a> {
     pub preamble_lifetime: Option<Milliseconds>,
     /// The size of the system prompt and the tool definitions.
     pub preamble: usize,
+    /// A hash of their text and of the user's id. It tells apart those who send the same messages.
+    pub sender: crate::base::Digest,
+    /// The request gives an id for its user.
+    pub names_user: bool,
     /// The tools whose calls and results have a shape that the provider fixes, if the request lists its tools.
     pub built_in_tools: Option<Vec<String>>,
     /// The provider holds the earlier turns, and the document only the newest.

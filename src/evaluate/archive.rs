@@ -5,12 +5,39 @@ use super::ItemIndex;
 use super::expression::Scope;
 use crate::base::Digest;
 use crate::conversation::Content;
+use crate::state::Lineage;
+
+/// How the names of our own folders and files open. The name of a conversation follows.
+pub(crate) const PREFIX: &str = "secateur-";
+const NAME_DIGITS: usize = 12;
 
 /// Where the host keeps them.
 #[derive(Clone, Copy)]
 pub(crate) struct Archive<'v> {
     /// With a conversation's name after it, this is the path of that conversation's folder.
     pub prefix: &'v str,
+    /// Names the conversation of a request.
+    pub conversation: &'v (dyn Fn(&Lineage) -> Option<String> + Sync),
+}
+
+/// The conversation's name with which a text opens.
+pub(crate) fn conversation_at(text: &str) -> Option<&str> {
+    text.get(..NAME_DIGITS).filter(|name| name.bytes().all(|digit| digit.is_ascii_hexdigit()))
+}
+
+fn conversations_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split(PREFIX).skip(1).filter_map(conversation_at)
+}
+
+/// The conversations whose folders a request's earlier edits name. A fork has edits from before it had its own name.
+#[cfg(feature = "proxy")]
+pub(crate) fn archived_under(lineage: &Lineage) -> std::collections::BTreeSet<&str> {
+    let blocks = lineage.records.iter().flat_map(|record| &record.edits).flat_map(|edit| edit.blocks.iter());
+    let texts = blocks.filter_map(|block| match block {
+        crate::conversation::BlockEdit::Text(text) => Some(text.escaped().source()),
+        _ => None,
+    });
+    texts.flat_map(conversations_in).collect()
 }
 
 /// A file that must exist before the request is sent.
@@ -21,37 +48,29 @@ pub(crate) struct ArchivedText {
 }
 
 impl Scope<'_> {
-    fn archive_folder(&self) -> Option<String> {
-        Some(format!("{}{}", self.request.archive?.prefix, self.inheritance?.lineage.conversation()?))
-    }
-
-    /// The name of the conversation's folder, which any path to one of its files has in it.
-    #[cfg(feature = "proxy")]
-    pub fn archive_name(&self) -> Option<String> {
-        Some(self.archive_folder()?.rsplit(std::path::MAIN_SEPARATOR).next()?.to_owned())
-    }
-
     /// The file for an item's original, or for what some edits have left of it.
-    fn file_for(&self, item: ItemIndex, edited: &str) -> Option<String> {
-        let folder = self.archive_folder()?;
+    fn file_for(&self, conversation: &str, item: ItemIndex, edited: &str) -> Option<String> {
+        let prefix = self.request.archive?.prefix;
         let mut identity = self.request.cached.fingerprints()[self.draft.items[item].node].content.to_string() + edited;
         // Policies that redact differently can share a folder.
         identity.extend(
             self.program.rules().iter().flat_map(|rule| rule.effect.patterns()).map(|(_, pattern)| pattern.source()),
         );
         let (name, separator) = (Digest::quick(identity.as_bytes()).to_string(), std::path::MAIN_SEPARATOR);
-        Some(format!("{folder}{separator}{}.txt", &name[..16]))
+        Some(format!("{prefix}{conversation}{separator}{}.txt", &name[..16]))
     }
 
     pub fn saved_path(&self, index: ItemIndex) -> Option<String> {
         let item = &self.draft.items[index];
-        let original = self.file_for(index, "").filter(|_| item.is_message() && item.content().length() > 0)?;
+        let archive = self.request.archive.filter(|_| item.is_message() && item.content().length() > 0)?;
+        let conversation = (archive.conversation)(&self.inheritance?.lineage)?;
         if item.edits.is_none() {
-            return Some(original);
+            return self.file_for(&conversation, index, "");
         }
         // The original may hold what an edit was there to hide, unless that edit has named its file.
         let text = item.content().text();
-        if text.contains(&original) { Some(original) } else { self.file_for(index, &text) }
+        let mut originals = conversations_in(&text).filter_map(|named| self.file_for(named, index, ""));
+        originals.find(|original| text.contains(original)).or_else(|| self.file_for(&conversation, index, &text))
     }
 
     /// The file for an item as it stands, if its new content is the first to name that. Where a

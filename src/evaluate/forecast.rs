@@ -138,10 +138,11 @@ impl Scope<'_> {
         let Some(inheritance) = self.inheritance.filter(|_| !self.draft.earlier_edits.is_empty()) else {
             return Vec::new();
         };
-        let (edited_from, archive) = (inheritance.edited_from(), self.archive_name());
+        let (edited_from, archive) =
+            (inheritance.edited_from(), self.request.archive.map(|_| super::archived_under(&inheritance.lineage)));
         let reads_archive = |item: ItemIndex| {
             let arguments = || self.draft.call(item)?.arguments.source();
-            archive.as_deref().is_some_and(|name| arguments().is_some_and(|source| source.contains(name)))
+            archive.iter().flatten().any(|name| arguments().is_some_and(|source| source.contains(name)))
         };
         let (mut newest_copies, mut repeats) = (HashMap::<_, ItemIndex>::default(), Vec::new());
         for (index, item) in self.draft.items.iter_enumerated() {

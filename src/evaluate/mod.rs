@@ -35,6 +35,8 @@ mod user_words;
 use std::sync::Arc;
 
 pub(crate) use archive::{Archive, ArchivedText};
+#[cfg(feature = "proxy")]
+pub(crate) use archive::{PREFIX, archived_under, conversation_at};
 pub(crate) use cached_document::{CachedDocument, Carried};
 pub use decisions::Decisions;
 pub(crate) use draft::Draft;
@@ -123,7 +125,7 @@ pub(crate) fn evaluate<'v>(
     let carried = previous.zip(records).and_then(|(previous, records)| carry_on(previous, request, records));
     let (inheritance, draft) = carried.unwrap_or_else(|| start(program, request, records));
     let conversation =
-        request.archive.and(inheritance.as_ref()).and_then(|inheritance| inheritance.lineage.conversation());
+        request.archive.zip(inheritance.as_ref()).and_then(|(archive, found)| (archive.conversation)(&found.lineage));
     memo.rest_on(memo::Premises { program: program.serial_number, archive: conversation });
     let novelty = inheritance.as_ref().map_or(Novelty::New, |inheritance| inheritance.lineage.novelty);
     let reach = match (novelty, request.reach) {

@@ -14,6 +14,9 @@ pub(super) const VERSION: u32 = 1;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct AccountEntry {
     pub version: u32,
+    /// Redis keeps accounts in a set, where two that are alike in all else would count as one.
+    #[serde(default)]
+    pub nonce: u32,
     pub time: Milliseconds,
     pub conversation: Option<String>,
     pub model: Option<String>,
@@ -42,15 +45,20 @@ pub(crate) struct AccountSums {
 
 impl std::ops::AddAssign for AccountSums {
     fn add_assign(&mut self, other: Self) {
-        self.requests += other.requests;
         self.cost += other.cost;
         self.baseline_cost += other.baseline_cost;
-        self.tokens += other.tokens;
-        self.baseline_tokens += other.baseline_tokens;
-        self.edited_requests += other.edited_requests;
-        self.repeated_calls += other.repeated_calls;
-        self.unmeasured_requests += other.unmeasured_requests;
-        self.unpriced_requests += other.unpriced_requests;
+        // A damaged account can hold any number.
+        for (sum, more) in [
+            (&mut self.requests, other.requests),
+            (&mut self.tokens, other.tokens),
+            (&mut self.baseline_tokens, other.baseline_tokens),
+            (&mut self.edited_requests, other.edited_requests),
+            (&mut self.repeated_calls, other.repeated_calls),
+            (&mut self.unmeasured_requests, other.unmeasured_requests),
+            (&mut self.unpriced_requests, other.unpriced_requests),
+        ] {
+            *sum = sum.saturating_add(more);
+        }
     }
 }
 

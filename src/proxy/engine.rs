@@ -11,16 +11,17 @@ use base64::prelude::BASE64_STANDARD;
 use super::account::{self, AccountEntry, AccountSums, OpenAccount};
 use super::body::BodyError;
 use super::bookmarks::Bookmarks;
-use super::files::{ExpiringFolder, PREFIX, Recording};
+use super::files::{ExpiringFolder, Recording};
 use super::ledger::{Ledger, Saved, Search};
+use super::names::{Names, Naming, Visit};
 use super::reload::LivePolicy;
 use super::report::{Finding, shortened};
 use super::usage::{Awaited, UsageMemory};
-use super::{locked, outage};
+use super::{locked, mending, outage};
 use crate::base::time::Milliseconds;
 use crate::conversation::Usage;
 use crate::error::Error;
-use crate::evaluate::{Archive, Bookkeeping, CachedDocument, Delivery, Options, Outcome, Reach, Request};
+use crate::evaluate::{Archive, Bookkeeping, CachedDocument, Delivery, Options, Outcome, PREFIX, Reach, Request};
 use crate::prune::{Policy, Pruned};
 use crate::read::api::{self, Endpoint, Purpose};
 use crate::read::{self, ReplyUsage};
@@ -35,6 +36,7 @@ const OPTED_OUT: &str = "its header asks for no new edit";
 pub(super) struct Engine {
     pub policy: LivePolicy,
     pub ledger: Ledger,
+    pub names: Names,
     pub shadow: bool,
     pub options: Options,
     pub record: Option<ExpiringFolder>,
@@ -49,6 +51,7 @@ pub(super) struct Engine {
 pub(super) struct Arrival {
     pub endpoint: Endpoint,
     pub betas: String,
+    pub credential: crate::base::Digest,
     pub now: Milliseconds,
     pub wants_new_edits: bool,
 }
@@ -65,6 +68,7 @@ pub(super) struct Sequel {
     /// What was sent while the store was down. A refused request leaves none, so that its retry can still be edited.
     pub unsaved: Vec<Arc<Record>>,
     awaited: Option<Awaited>,
+    visit: Option<Visit>,
     account: OpenAccount,
     recording: Option<Recording>,
 }
@@ -135,9 +139,11 @@ impl Engine {
         // A shadow run's placeholders reach no model, so nothing need stand behind them.
         let folder = self.archive.as_ref().filter(|_| !self.shadow && is_reply).map(|folder| folder.path.join(PREFIX));
         let folder: Option<Cow<'_, str>> = folder.as_ref().map(|folder| folder.to_string_lossy());
+        let naming = Naming::new(&self.names, &self.ledger, arrival, &document.document.envelope);
+        let name = |lineage: &_| naming.name(lineage);
         let mut request = Request {
             now: Some(arrival.now),
-            archive: folder.as_deref().map(|prefix| Archive { prefix }),
+            archive: folder.as_deref().map(|prefix| Archive { prefix, conversation: &name }),
             delivery: is_reply.then_some(if self.shadow { Delivery::AsItCame } else { Delivery::Pruned }),
             ..Request::next(document, options)
         };
@@ -147,8 +153,13 @@ impl Engine {
             request.is_cached |= previous.is_cached;
         }
 
-        let Settled { mut outcome, circumstance, is_saved } = self.settle(policy, request, arrival)?;
-        let (forecast, conversation) = (outcome.forecast.take(), outcome.bookkeeping.lineage.conversation());
+        let Settled { mut outcome, circumstance, is_saved } = match self.settle(policy, request, arrival) {
+            Err(_) if mending::mend_opening(&self.ledger, policy, request, arrival.now) => {
+                self.settle(policy, request, arrival)
+            }
+            settled => settled,
+        }?;
+        let (forecast, conversation) = (outcome.forecast.take(), name(&outcome.bookkeeping.lineage));
         if let Some((awaited, forecast)) = awaited.as_mut().zip(forecast.as_ref()).filter(|_| !self.shadow) {
             let addition = awaited.addition.filter(|_| !forecast.changes_history());
             awaited.addition = addition.map(|addition| addition.less(forecast.removed_from_new));
@@ -164,6 +175,7 @@ impl Engine {
                 (request.model_id.map(shortened), conversation.clone(), AccountSums::default());
             let entry = AccountEntry {
                 version: account::VERSION,
+                nonce: super::random() as u32,
                 time: arrival.now,
                 conversation,
                 model,
@@ -172,7 +184,14 @@ impl Engine {
             };
             let long_window = request.document.envelope.asks_for_long_window;
             let recording = self.record.as_ref().map(|_| Recording { request: input.clone(), long_window });
-            Sequel { unsaved, awaited, account: OpenAccount { entry, model: request.model, forecast }, recording }
+            let visit = naming.visit();
+            Sequel {
+                unsaved,
+                awaited,
+                visit,
+                account: OpenAccount { entry, model: request.model, forecast },
+                recording,
+            }
         });
         let finding = Finding {
             tokens_per_char: request.tokens_per_char,
@@ -191,7 +210,7 @@ impl Engine {
     ) -> Result<Settled<'r>, BodyError> {
         let decide = |request: &Request<'r>, search: &Search<'_>| {
             let outcome = policy.decide(request, Some(search), &request.cached.memo);
-            let may_lack_edits = search.has_failed() && !outcome.bookkeeping.lineage.is_whole && !self.shadow;
+            let may_lack_edits = search.may_have_missed(&outcome.bookkeeping.lineage) && !self.shadow;
             if may_lack_edits { Err(BodyError::NeedsStore(outage::EDITS_UNKNOWN)) } else { Ok(outcome) }
         };
         let mut search = self.ledger.search(arrival.now);
@@ -209,8 +228,8 @@ impl Engine {
         }
         for _ in 0..ATTEMPTS {
             let mut outcome = decide(&request, &search)?;
-            if let Some((archive, conversation)) = self.archive.as_ref().zip(outcome.bookkeeping.lineage.conversation())
-                && let Err(error) = archive.archive(&conversation, &outcome.draft.archived)
+            if let Some(archive) = self.archive.as_ref().filter(|_| !self.shadow)
+                && let Err(error) = archive.archive(&outcome.bookkeeping.lineage, &outcome.draft.archived)
             {
                 tracing::warn!("the archive takes no file, so this request is pruned as if there were none: {error}");
                 request.archive = None;
@@ -233,7 +252,8 @@ impl Engine {
     }
 
     /// Takes in what the reply has reported. It does not block.
-    pub fn learn(&self, Sequel { awaited, account, recording, .. }: Sequel, reported: ReplyUsage) -> Closing {
+    pub fn learn(&self, Sequel { awaited, visit, account, recording, .. }: Sequel, reported: ReplyUsage) -> Closing {
+        visit.into_iter().for_each(Visit::accepted);
         let tokens_per_char = awaited.zip(reported.usage).and_then(|(awaited, usage)| self.usage.learn(awaited, usage));
         let (entry, unpruned) = account.settle(reported, tokens_per_char);
         *locked(&self.sums) += entry.sums;

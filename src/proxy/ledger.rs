@@ -12,13 +12,13 @@ use moka::sync::Cache;
 
 use super::account::AccountEntry;
 use super::locked;
+use super::store::clock::{LIFETIME, expiry};
 use super::store::{Damaged, Store, StoreError, Write};
 use crate::base::Digest;
-use crate::base::time::{self, HOUR, Milliseconds};
+use crate::base::time::{self, Milliseconds};
 use crate::conversation::BlockEdit;
 use crate::state::{self, Key, Lineage, Novelty, Record, version_1};
 
-const LIFETIME: Milliseconds = 30 * 24 * HOUR;
 const MEMORY_BYTES: u64 = 32 << 20;
 /// Requests that one outage can leave to be recorded after it.
 const MOST_UNSAVED: usize = 100_000;
@@ -29,8 +29,10 @@ pub(super) struct Ledger {
     store: Box<dyn Store>,
     /// Only the upkeep sets it again, once the store has taken all that it missed.
     store_is_up: AtomicBool,
-    /// No later success makes up for that.
+    /// No later success makes up for that, but another store does.
     store_is_damaged: AtomicBool,
+    /// Only such a store is searched for those records, which takes hashes of its own.
+    store_holds_version_1: AtomicBool,
     /// What the store last gave as the mark of its data. Held while the store is looked after.
     store_mark: Mutex<Option<String>>,
     unsaved_accounts: Mutex<Vec<AccountEntry>>,
@@ -43,7 +45,7 @@ pub(super) struct Ledger {
 #[derive(Clone)]
 struct Known {
     record: Arc<Record>,
-    /// The store is known to keep it until then.
+    /// The expiry that the store was last given for it.
     kept_until: Milliseconds,
 }
 
@@ -55,6 +57,8 @@ pub(super) struct Search<'r> {
     store_failed: Cell<bool>,
     /// The store lacks a record that memory has: it has lost its data, or never had it.
     store_forgot: Cell<bool>,
+    /// The records that the store has, but cannot give. A save writes over them.
+    damaged: RefCell<HashSet<Key>>,
     /// What the store has said. Memory may drop a long conversation's records as fast as they come.
     loaded: RefCell<HashMap<Key, Arc<Record>>>,
 }
@@ -63,12 +67,6 @@ pub(super) enum Saved {
     Yes,
     AnotherWasFirst,
     StoreIsDown,
-}
-
-/// Rounded up to the hour, so that a conversation's older records need renewing only once an hour
-/// and still never expire before its newest.
-pub(super) fn expiry(now: Milliseconds) -> Milliseconds {
-    (now / HOUR + 1) * HOUR + LIFETIME
 }
 
 /// About the bytes that a record takes in memory, with the cache's and the allocator's overhead.
@@ -89,19 +87,32 @@ impl Ledger {
             .time_to_idle(Duration::from_millis(LIFETIME.unsigned_abs()))
             .build();
         let (store_is_damaged, store_mark, unsaved_accounts, unsaved) = Default::default();
-        Self {
+        let ledger = Self {
             store,
             store_is_up: AtomicBool::new(true),
             store_is_damaged,
+            store_holds_version_1: AtomicBool::new(true),
             store_mark,
             unsaved_accounts,
             memory,
             unsaved,
-        }
+        };
+        // No request is to find what has expired.
+        ledger.keep_up();
+        ledger
+    }
+
+    /// What the store answers, unless it fails.
+    pub fn ask<T>(&self, question: impl FnOnce(&(dyn Store + 'static)) -> Result<T, StoreError>) -> Option<T> {
+        self.observe(question(&*self.store))
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.store_is_damaged.load(Ordering::Relaxed)
     }
 
     pub fn trouble(&self) -> Option<&'static str> {
-        if self.store_is_damaged.load(Ordering::Relaxed) {
+        if self.is_damaged() {
             Some("the store is damaged")
         } else {
             (!self.store_is_up.load(Ordering::Relaxed)).then_some("the store is down")
@@ -122,8 +133,8 @@ impl Ledger {
     }
 
     pub fn search(&self, now: Milliseconds) -> Search<'_> {
-        let (store_failed, store_forgot, loaded) = Default::default();
-        Search { ledger: self, now, store_failed, store_forgot, loaded }
+        let (store_failed, store_forgot, damaged, loaded) = Default::default();
+        Search { ledger: self, now, store_failed, store_forgot, damaged, loaded }
     }
 
     /// Remembers a request that was sent without the store, so that `idle` stays true and the
@@ -141,8 +152,13 @@ impl Ledger {
         let (mut known_mark, now) = (locked(&self.store_mark), time::since_epoch(SystemTime::now()));
         let has_failed = !self.store_is_up.load(Ordering::Relaxed);
         let caught_up = self.store.keep_up(now, has_failed).and_then(|mark| {
+            let is_another = known_mark.as_ref() != Some(&mark);
+            if is_another {
+                self.store_holds_version_1.store(self.store.holds_version_1()?, Ordering::Relaxed);
+                self.store_is_damaged.store(false, Ordering::Relaxed);
+            }
             // A server can come back without its last writes, or with none, and between two looks at it.
-            if has_failed || known_mark.as_ref().is_some_and(|known| *known != mark) {
+            if has_failed || is_another {
                 self.restore(now)?;
             }
             *known_mark = Some(mark);
@@ -158,7 +174,7 @@ impl Ledger {
     fn restore(&self, now: Milliseconds) -> Result<(), StoreError> {
         let writes: Vec<_> =
             self.memory.iter().map(|(_, known)| Write { record: known.record, replaces: false }).collect();
-        writes.chunks(BATCH).try_for_each(|writes| self.store.save(writes, now, expiry(now)).map(drop))
+        writes.chunks(BATCH).try_for_each(|writes| self.store.save(writes, now).map(drop))
     }
 
     fn catch_up(&self, now: Milliseconds) -> Result<(), StoreError> {
@@ -167,7 +183,7 @@ impl Ledger {
             .map(|record| Write { record: Arc::clone(record), replaces: true })
             .collect::<Vec<_>>();
         for writes in missed.chunks(BATCH) {
-            self.store.save(writes, now, expiry(now))?;
+            self.store.save(writes, now)?;
             let mut unsaved = locked(&self.unsaved);
             writes.iter().for_each(|write| drop(unsaved.remove(&write.record.key)));
         }
@@ -200,8 +216,22 @@ impl Ledger {
 }
 
 impl Search<'_> {
-    pub fn has_failed(&self) -> bool {
-        self.store_failed.get()
+    /// Whether a record that cannot be read may hold edits of this request. One with the request's
+    /// own history cannot: at worst it is an earlier sending, which is now decided again.
+    pub fn may_have_missed(&self, lineage: &Lineage) -> bool {
+        let is_earlier = |key: &Key| lineage.own_key().is_none_or(|own| own.history != key.history);
+        !lineage.is_whole && (self.store_failed.get() || self.damaged.borrow().iter().any(is_earlier))
+    }
+
+    /// Those of the records that are damaged.
+    pub fn damaged_among(&self, keys: &[Key]) -> HashSet<Key> {
+        self.load(keys);
+        self.damaged.borrow().clone()
+    }
+
+    fn sound<R>(&self, key: Key, record: Result<R, Damaged>) -> Option<R> {
+        self.damaged.borrow_mut().extend(record.is_err().then_some(key));
+        self.ledger.observe(record.map_err(Into::into))
     }
 
     /// What the store answers, or nothing once it has failed.
@@ -209,8 +239,7 @@ impl Search<'_> {
         if self.store_failed.get() {
             return Vec::new();
         }
-        question(&*self.ledger.store).unwrap_or_else(|error| {
-            self.ledger.observe::<()>(Err(error));
+        self.ledger.ask(question).unwrap_or_else(|| {
             self.store_failed.set(true);
             Vec::new()
         })
@@ -218,8 +247,8 @@ impl Search<'_> {
 
     fn load(&self, keys: &[Key]) {
         let Ledger { unsaved, memory, .. } = self.ledger;
-        for record in self.ask(|store| store.load(keys, self.now)) {
-            let key = record.key;
+        for (key, record) in self.ask(|store| store.load(keys)) {
+            let Some(record) = self.sound(key, record) else { continue };
             let record = locked(unsaved).get(&key).cloned().unwrap_or_else(|| Arc::new(record));
             let kept_until = memory.get(&key).map_or(0, |known| known.kept_until);
             memory.insert(key, Known { record: Arc::clone(&record), kept_until });
@@ -239,11 +268,12 @@ impl Search<'_> {
         }
         let Some(own) = new_records.last() else { return Saved::Yes };
         let Ledger { store, memory, .. } = self.ledger;
-        let kept_until = expiry(self.now);
+        let (kept_until, damaged) = (expiry(self.now), self.damaged.borrow());
         let new_keys: HashSet<Key> = new_records.iter().map(|record| record.key).collect();
         let mut writes = Vec::new();
         for ancestor in lineage.records.iter().filter(|record| !new_keys.contains(&record.key)) {
-            let is_aging = || memory.get(&ancestor.key).is_none_or(|known| known.kept_until < kept_until);
+            // Not only a lower one: the clock may have been in the future when it was given.
+            let is_aging = || memory.get(&ancestor.key).is_none_or(|known| known.kept_until != kept_until);
             if let Some(warmed) = (own.parent == Some(ancestor.key)).then(|| ancestor.kept_warm_by(own)).flatten() {
                 writes.push(Write { record: Arc::new(warmed), replaces: true });
             } else if self.store_forgot.get() || is_aging() {
@@ -253,8 +283,9 @@ impl Search<'_> {
         // A repeat differs from the record that stands only in its clocks.
         let replaces = lineage.novelty == Novelty::Repeat;
         writes.extend(new_records.iter().map(|record| Write { record: Arc::clone(record), replaces }));
+        writes.iter_mut().for_each(|write| write.replaces |= damaged.contains(&write.record.key));
 
-        let Some(written) = self.ledger.observe(store.save(&writes, self.now, kept_until)) else {
+        let Some(written) = self.ledger.observe(store.save(&writes, self.now)) else {
             return Saved::StoreIsDown;
         };
         let mut saved = Saved::Yes;
@@ -288,8 +319,8 @@ impl state::Records for Search<'_> {
         })
     }
 
-    fn look_alikes(&self, histories: &[Digest]) -> Vec<Key> {
-        let mut keys = self.ask(|store| store.look_alikes(histories, self.now));
+    fn look_alikes(&self, histories: &[Digest], most: usize) -> Vec<Key> {
+        let mut keys = self.ask(|store| store.look_alikes(histories, most));
         let wanted: HashSet<&Digest> = histories.iter().collect();
         // Memory has no index by history. It is searched only when the store may lack something.
         if self.store_failed.get() || self.store_forgot.get() {
@@ -301,10 +332,11 @@ impl state::Records for Search<'_> {
     }
 
     fn may_hold_version_1(&self) -> bool {
-        true
+        self.ledger.store_holds_version_1.load(Ordering::Relaxed)
     }
 
     fn version_1(&self, histories: &[Digest]) -> Vec<version_1::OldRecord> {
-        self.ask(|store| store.load_version_1(histories, self.now))
+        let loaded = self.ask(|store| store.load_version_1(histories)).into_iter();
+        loaded.filter_map(|(history, record)| self.sound(Key { history, ..Key::default() }, record)).collect()
     }
 }

@@ -12,7 +12,9 @@ mod engine;
 mod files;
 mod ledger;
 mod log;
+mod mending;
 mod metrics;
+mod names;
 mod outage;
 mod reload;
 mod reply;
@@ -157,12 +159,12 @@ pub(crate) fn serve(settings: ProxySettings, route: Route) -> Result<(), StartEr
     Ok(())
 }
 
-/// Visits the accounts of the requests from some moment on.
+/// Visits the accounts of the requests from some moment on, and returns how many cannot be read.
 pub(crate) fn read_accounts(
     place: Option<&str>,
     since: Milliseconds,
     mut visit: impl FnMut(AccountEntry),
-) -> Result<(), StartError> {
+) -> Result<usize, StartError> {
     let (runtime, mut unreadable) = (runtime()?, 0);
     let store = store::open_existing(place, runtime.handle())?;
     let mut read = |entry: &[u8]| match serde_json::from_slice::<AccountEntry>(entry) {
@@ -170,13 +172,8 @@ pub(crate) fn read_accounts(
         Ok(entry) if entry.version == account::VERSION => visit(entry),
         _ => unreadable += 1,
     };
-    store
-        .accounts(since, time::since_epoch(SystemTime::now()), &mut read)
-        .map_err(failed(format!("cannot read {store}")))?;
-    if unreadable > 0 {
-        return Err(StartError(format!("{unreadable} accounts in {store} are damaged, or from a newer release")));
-    }
-    Ok(())
+    store.accounts(since, &mut read).map_err(failed(format!("cannot read {store}")))?;
+    Ok(unreadable)
 }
 
 impl RunningProxy {
@@ -215,6 +212,7 @@ impl RunningProxy {
         let engine = Engine {
             policy: LivePolicy::new(settings.policy, settings.source),
             ledger: Ledger::new(store),
+            names: names::Names::new(),
             shadow: settings.shadow,
             options: settings.options,
             record,
@@ -234,6 +232,9 @@ impl RunningProxy {
             unaccounted: Mutex::default(),
         });
 
+        // The first request already needs to know whether the clock is believed.
+        sweep_folders(&proxy);
+
         let stop = watch::Sender::new(());
         for (listener, upstream, detours) in listeners {
             let router = server::router(Entrance { proxy: Arc::clone(&proxy), upstream, detours });
@@ -241,6 +242,7 @@ impl RunningProxy {
         }
         runtime.spawn(keep_up(Arc::clone(&proxy), |proxy| proxy.engine.policy.refresh()));
         runtime.spawn(keep_up(Arc::clone(&proxy), |proxy| proxy.engine.ledger.keep_up()));
+        runtime.spawn(keep_up(Arc::clone(&proxy), |proxy| proxy.engine.names.keep_up(&proxy.engine.ledger)));
         runtime.spawn(keep_up(Arc::clone(&proxy), sweep_folders));
         Ok(Self { runtime, proxy, stop, log })
     }
@@ -263,6 +265,7 @@ impl RunningProxy {
         runtime.block_on(async {
             tokio::select! { _ = tokio::time::timeout(patience, replies_ended) => {}, () = hurry => {} }
         });
+        proxy.engine.names.keep_up(&proxy.engine.ledger);
         proxy.engine.ledger.close();
         runtime.shutdown_timeout(Duration::from_secs(5));
         let (sums, unaccounted) = (*locked(&proxy.engine.sums), locked(&proxy.unaccounted).clone());
@@ -282,7 +285,7 @@ async fn keep_up(proxy: Arc<Proxy>, chore: fn(&Proxy)) {
 
 fn sweep_folders(proxy: &Proxy) {
     for folder in proxy.engine.record.iter().chain(&proxy.engine.archive) {
-        if let Err(error) = folder.sweep(time::since_epoch(SystemTime::now())) {
+        if let Err(error) = folder.sweep(&proxy.engine.ledger, time::since_epoch(SystemTime::now())) {
             tracing::warn!("what has expired in {} cannot be deleted: {error}", folder.path.display());
         }
     }
@@ -316,6 +319,10 @@ impl Signals {
         let (first, second) = &mut self.kinds;
         tokio::select! { _ = first.recv() => {}, _ = second.recv() => {} }
     }
+}
+
+fn random() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
 }
 
 /// No lock here guards anything that a panic could leave half changed.

@@ -142,8 +142,8 @@ async fn prepare<'e>(
     let mut sequel = None;
     if let Some(endpoint) = endpoint {
         let betas = head.headers.get_all(api::BETA_HEADER).iter().filter_map(|betas| betas.to_str().ok());
-        let arrival =
-            Arrival { endpoint, betas: betas.collect::<Vec<_>>().join(","), now: relay.report.time, wants_new_edits };
+        let (betas, credential) = (betas.collect::<Vec<_>>().join(","), super::names::credential(&head));
+        let arrival = Arrival { endpoint, betas, credential, now: relay.report.time, wants_new_edits };
         sequel = prune(arrival, &mut head, &mut bytes, relay).await?;
     } else {
         relay.report.finding = passed;

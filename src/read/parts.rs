@@ -76,9 +76,28 @@ pub(super) fn is_program(caller: Json<'_, '_>) -> bool {
     caller.is_object() && caller.get("type").word() != "direct"
 }
 
+fn add_to_sender(value: Json<'_, '_>, envelope: &mut Envelope<'_>) {
+    use crate::base::Digest;
+    envelope.sender = Digest::quick([envelope.sender.0, Digest::quick(value.source().as_bytes()).0].as_flattened());
+}
+
+/// Takes in a member of a request, if it holds the id of the user.
+pub(super) fn add_user(key: &str, value: Json<'_, '_>, envelope: &mut Envelope<'_>) {
+    let id = match key {
+        "user" | "safety_identifier" => value,
+        "metadata" => value.get("user_id"),
+        _ => return,
+    };
+    if id.is_set() {
+        add_to_sender(id, envelope);
+        envelope.names_user = true;
+    }
+}
+
 /// Counts a system prompt, a system message or the tool definitions.
 pub(super) fn add_preamble(value: Json<'_, '_>, envelope: &mut Envelope<'_>) {
     envelope.preamble += value.canonical_length();
+    add_to_sender(value, envelope);
     let lifetimes =
         value.elements().flat_map(|block| block.fields(["cache_control", "cachePoint"])).map(marker_lifetime);
     envelope.preamble_lifetime = envelope.preamble_lifetime.max(lifetimes.max().flatten());

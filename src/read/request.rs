@@ -153,6 +153,7 @@ impl<'b, 'a> RequestReader<'b, 'a> {
     }
 
     fn setting(&mut self, key: &str, value: Json<'_, 'a>) {
+        super::parts::add_user(key, value, &mut self.builder.envelope);
         request_format::ALL.iter().for_each(|format| format.setting(key, value, &mut self.builder.envelope));
         if matches!(key, "model" | "modelId") && value.string().is_some() {
             self.builder.envelope.model = Some(value.word());

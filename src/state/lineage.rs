@@ -128,10 +128,19 @@ impl Lineage {
         self.records.last().map(|newest| &**newest)
     }
 
-    /// A name for the conversation, from its first recorded request.
-    pub fn conversation(&self) -> Option<String> {
-        let key = self.records.first().map(|oldest| &**oldest).or(self.own.as_ref())?.key;
-        Some(crate::base::Digest::quick(&[key.history.0, key.details.0].concat()).to_string()[..12].to_owned())
+    #[cfg(feature = "proxy")]
+    pub fn own_key(&self) -> Option<Key> {
+        self.own.as_ref().map(|own| own.key)
+    }
+
+    /// The keys of the request and of the shorter one that it extends. Where several records have
+    /// one length, the first stands for them all.
+    #[cfg(feature = "proxy")]
+    pub fn last_step(&self) -> Option<(Key, Option<Key>)> {
+        let own = self.own.as_ref()?;
+        let first_of = |length| self.records.iter().find(|record| record.length == length).map(|record| record.key);
+        let parent = self.records.iter().rfind(|record| record.length < own.length);
+        Some((first_of(own.length).unwrap_or(own.key), parent.and_then(|parent| first_of(parent.length))))
     }
 
     fn length(&self) -> usize {

@@ -35,8 +35,8 @@ pub(crate) trait Records {
     /// A record, whose clocks may lag behind.
     fn get(&self, key: Key) -> Option<Arc<Record>>;
 
-    /// The keys of all records with one of these histories.
-    fn look_alikes(&self, histories: &[Digest]) -> Vec<Key>;
+    /// The keys of the records with one of these histories. Beyond the `most` for each, any may be left out.
+    fn look_alikes(&self, histories: &[Digest], most: usize) -> Vec<Key>;
 
     /// If not, the hashes by which a thread's requests are known need not be worked out.
     fn may_hold_threads(&self) -> bool {
@@ -172,7 +172,7 @@ impl Records for State {
         self.slots[self.place_of(key)?].record().cloned()
     }
 
-    fn look_alikes(&self, histories: &[Digest]) -> Vec<Key> {
+    fn look_alikes(&self, histories: &[Digest], most: usize) -> Vec<Key> {
         // Few requests ask this.
         let by_history = self.by_history.get_or_init(|| {
             let mut by_history: HashMap<_, SmallVec<_>> = HashMap::default();
@@ -182,7 +182,8 @@ impl Records for State {
                 .for_each(|(slot, place)| by_history.entry(slot.key.history).or_default().push(place));
             by_history
         });
-        let indexes = histories.iter().filter_map(|history| by_history.get(history)).flatten();
+        let indexes = histories.iter().filter_map(|history| by_history.get(history));
+        let indexes = indexes.flat_map(|indexes| indexes.iter().rev().take(most));
         indexes.map(|index| self.slots[*index].key).collect()
     }
 

@@ -16,6 +16,10 @@ use super::outline::ordinals;
 use super::{Ordinal, Outline, Record, Records};
 use crate::base::Digest;
 
+/// A record with the request's whole history can only show that it is a repeat, so no earlier edit
+/// hangs on it. A batch that asks one question about many images leaves thousands of those.
+const MOST_OF_WHOLE_HISTORY: usize = 32;
+
 /// A recorded request with its ancestors, held against the request at hand.
 pub(super) struct Candidate {
     /// Oldest first.
@@ -41,7 +45,10 @@ pub(super) fn best(records: &dyn Records, outline: &Outline<'_>, exact: Option<&
     let longer = exact.map_or(0, |exact| exact.length)..outline.length();
     let ends: HashMap<Digest, Ordinal> =
         ordinals(longer).map(|ordinal| (outline.key(ordinal).history, ordinal)).collect();
-    let mut keys = records.look_alikes(&ends.keys().copied().collect::<Vec<_>>());
+    let (whole, shorter): (Vec<Digest>, Vec<Digest>) =
+        ends.keys().partition(|history| ends[*history].index() + 1 == outline.length());
+    let mut keys = records.look_alikes(&shorter, usize::MAX);
+    keys.extend(records.look_alikes(&whole, MOST_OF_WHOLE_HISTORY));
     keys.sort_by_key(|key| (Reverse(ends.get(&key.history)), *key));
 
     // An ancestor never competes with its descendant, which also keeps the search linear.

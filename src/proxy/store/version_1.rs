@@ -1,4 +1,4 @@
-//! Turning a store of format version 1, which is a redb file, into today's.
+//! What a store has of format version 1: a redb file, which is turned into today's, and that version's records.
 
 use std::fs::File;
 use std::io::Read;
@@ -6,8 +6,21 @@ use std::path::Path;
 
 use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition, TableError};
 
-use super::{Damaged, SPACES, StoreError, embedded};
+use super::{Damaged, Loaded, SPACES, Store, StoreError, embedded, file};
+use crate::base::Digest;
 use crate::base::time::Milliseconds;
+use crate::state::version_1::OldRecord;
+
+/// A record of version 1 is named by its history alone. It is never written again, and so expires.
+impl dyn Store {
+    pub fn holds_version_1(&self) -> Result<bool, StoreError> {
+        self.has_name(&"?".repeat(Digest::default().to_string().len()))
+    }
+
+    pub fn load_version_1(&self, histories: &[Digest]) -> Result<Loaded<Digest, OldRecord>, StoreError> {
+        self.load_version(1, histories)
+    }
+}
 
 pub(super) fn is_at(path: &Path) -> bool {
     let mut opening = [0; 4];
@@ -26,7 +39,7 @@ pub(super) fn convert(old: &Path, new: &Path) -> Result<(), StoreError> {
         }
     })?;
     let draft = tempfile::NamedTempFile::new_in(new.parent().filter(|folder| *folder != "").unwrap_or(Path::new(".")))?;
-    let mut connection = embedded::connect(draft.path())?;
+    let mut connection = file::connect(draft.path())?;
     let (transaction, snapshot) = (connection.transaction()?, database.begin_read()?);
     for space in SPACES {
         let table = match snapshot.open_table(TableDefinition::<&str, (Milliseconds, &[u8])>::new(space)) {

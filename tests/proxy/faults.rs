@@ -7,9 +7,9 @@ use std::process::Command;
 use crate::agent::{Agent, CLEARED, MESSAGES, Scene};
 use crate::harness::{self, PATIENCE, Proxy, secateur, signal, wait_until};
 
-const HEALTH: &str = "/_secateur/healthz";
+pub const HEALTH: &str = "/_secateur/healthz";
 
-fn stop(mut proxy: Proxy) {
+pub fn stop(mut proxy: Proxy) {
     signal(&proxy.process, "TERM");
     wait_until(|| proxy.process.try_wait().unwrap().is_some());
 }

@@ -1,6 +1,6 @@
 //! `secateur serve` as a process, between a client and a mock provider on loopback.
 //!
-//! The ignored tests need `redis-server` or the providers' SDKs; `.ci/proxy` installs those and runs them.
+//! The ignored tests need `redis-server`, `faketime` or the providers' SDKs; `.ci/proxy` installs those and runs them.
 
 #![cfg(unix)]
 
@@ -20,18 +20,23 @@ mod harness;
 mod invariants;
 mod provider;
 mod replies;
+mod support_bot;
 #[path = "../support/validator.rs"]
 mod validator;
 
 mod accounts;
+mod clocks;
+mod damage;
 mod faults;
 mod folders;
 mod forwarding;
 mod lasting;
 mod look_alikes;
+mod names;
 mod networks;
 mod operation;
 mod probing;
 mod replicas;
 mod running;
 mod sdks;
+mod version_2;

@@ -8,15 +8,15 @@ use crate::agent::{Agent, CLEARED, MESSAGES, Scene};
 use crate::harness::{signal, wait_until};
 use crate::lasting::{long_conversation, race};
 
-struct Redis {
-    url: String,
+pub struct Redis {
+    pub url: String,
     port: String,
     folder: TempDir,
     process: Option<Child>,
 }
 
 impl Redis {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
         let url = format!("redis://:hunter2@127.0.0.1:{port}");
         let mut redis = Self { url, port, folder: TempDir::new().unwrap(), process: None };
@@ -24,7 +24,7 @@ impl Redis {
         redis
     }
 
-    fn resume(&mut self) {
+    pub fn resume(&mut self) {
         let mut command = Command::new("redis-server");
         command.args(["--bind", "127.0.0.1", "--port", &self.port, "--requirepass", "hunter2"]);
         command.args(["--appendonly", "yes", "--appendfsync", "always"]);
@@ -32,13 +32,13 @@ impl Redis {
         wait_until(|| self.ask::<String>(&["PING"]).is_ok());
     }
 
-    fn kill(&mut self) {
+    pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
             process.kill().and_then(|()| process.wait()).unwrap();
         }
     }
 
-    fn ask<T: redis::FromRedisValue>(&self, words: &[&str]) -> redis::RedisResult<T> {
+    pub fn ask<T: redis::FromRedisValue>(&self, words: &[&str]) -> redis::RedisResult<T> {
         redis::cmd(words[0]).arg(&words[1..]).query(&mut redis::Client::open(&*self.url)?.get_connection()?)
     }
 

@@ -56,10 +56,11 @@ impl Sending<'_> {
         // Bodies share a budget, so they are kept only while there may be something to take back.
         let kept = edited.clone().map(|edited| (received.clone(), edited));
         let response = self.send(received, edited, relay).await?;
-        let is_refused = refusal::is_refusal(response.status().as_u16());
-        let (Some(Sequel { sent: Some(sent), .. }), true) = (&sequel, is_refused) else {
+        if !refusal::is_refusal(response.status().as_u16()) {
             return Ok((response, sequel));
-        };
+        }
+        // Dropping the sequel hands the conversation's name back, for the second sending or the client's retry.
+        let Some(sent) = sequel.and_then(|sequel| sequel.sent) else { return Ok((response, None)) };
 
         let (proxy, now) = (Arc::clone(&relay.proxy), arrival.now);
         let mark = |record: &Arc<_>, is_refused| {
@@ -78,7 +79,7 @@ impl Sending<'_> {
                 if edited.as_ref().is_none_or(|edited| Digest::quick(edited) != first_body) {
                     let second = self.send(received, edited, relay).await?;
                     if second.status().is_success() {
-                        proxy.engine.refused_kinds.learn(sent, remedy);
+                        proxy.engine.refused_kinds.learn(&sent, remedy);
                     }
                     if !refusal::is_refusal(second.status().as_u16()) {
                         return Ok((second, sequel));

@@ -142,6 +142,7 @@ async fn forward(
     let arrival = Arrival {
         endpoint,
         upstream: upstream.to_string(),
+        credential: super::names::credential(&head),
         betas: betas.collect::<Vec<_>>().join(","),
         now: relay.report.time,
         wants_new_edits,

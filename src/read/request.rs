@@ -3,7 +3,7 @@
 
 use super::checkpoint::Resumption;
 use super::request_format::{self, Evidence, RequestFormat};
-use super::{Misread, Wanted, anthropic, injected, log};
+use super::{Misread, Wanted, anthropic, injected, log, parts};
 use crate::base::InputKind;
 use crate::conversation::{Builder, Format, Role};
 use crate::json::{Json, Scanner, SyntaxError};
@@ -153,6 +153,7 @@ impl<'b, 'a> RequestReader<'b, 'a> {
     }
 
     fn setting(&mut self, key: &str, value: Json<'_, 'a>) {
+        parts::add_user(key, value, &mut self.builder.envelope);
         request_format::ALL.iter().for_each(|format| format.setting(key, value, &mut self.builder.envelope));
         if matches!(key, "model" | "modelId") && value.string().is_some() {
             self.builder.envelope.model = Some(value.word());

@@ -1,6 +1,6 @@
 //! `secateur serve` as a process, between a client and a mock provider on loopback.
 //!
-//! The ignored tests need `redis-server` or the providers' SDKs; `.ci/proxy` installs those and runs them.
+//! The ignored tests need `redis-server`, `faketime` or the providers' SDKs; `.ci/proxy` installs those and runs them.
 
 #![cfg(unix)]
 
@@ -25,10 +25,13 @@ mod provider;
 mod replies;
 #[path = "../support/secrets.rs"]
 mod secrets;
+mod support_bot;
 #[path = "../support/validator.rs"]
 mod validator;
 
 mod accounts;
+mod clocks;
+mod damage;
 mod faults;
 mod folders;
 mod forwarding;
@@ -36,6 +39,7 @@ mod guards;
 mod lasting;
 mod launching;
 mod look_alikes;
+mod names;
 mod networks;
 mod operation;
 mod probing;
@@ -44,3 +48,4 @@ mod replicas;
 mod running;
 mod sdks;
 mod signing;
+mod version_2;

@@ -47,15 +47,15 @@ pub(super) fn credential(head: &Parts) -> Digest {
 
 pub(super) struct Names {
     /// The ends that this process has left, by their place and their asker, for when the store has none to give.
-    ends: Cache<(Key, String), End>,
-    unsaved: Arc<Mutex<VecDeque<Change>>>,
+    ends: Cache<(Key, String), OpenEnd>,
+    unsaved: Arc<Mutex<VecDeque<EndChange>>>,
     /// Held while those are written, so that no request overtakes them.
     saving: Mutex<()>,
     started: Milliseconds,
 }
 
 #[derive(Clone)]
-struct End {
+struct OpenEnd {
     place: Key,
     asker: String,
     time: Milliseconds,
@@ -63,11 +63,11 @@ struct End {
 }
 
 #[derive(Clone)]
-enum Change {
-    Left(End),
-    Taken(End),
+enum EndChange {
+    Left(OpenEnd),
+    Taken(OpenEnd),
     /// The provider did not accept the request, so the same one again is a retry.
-    Failed(End),
+    Failed(OpenEnd),
 }
 
 /// The naming of one request, which happens when its name is first needed.
@@ -83,8 +83,8 @@ pub(super) struct Naming<'r> {
 
 /// A request that has left an end. If this is dropped before it is accepted, the request has failed.
 pub(super) struct Visit {
-    on_failure: Option<Change>,
-    unsaved: Arc<Mutex<VecDeque<Change>>>,
+    on_failure: Option<EndChange>,
+    unsaved: Arc<Mutex<VecDeque<EndChange>>>,
 }
 
 /// The askers whose ends a request may take. It looks no further than the closest that has been at a place.
@@ -96,14 +96,14 @@ enum Circle {
     Anyone,
 }
 
-enum Finding {
-    Name(String),
-    Nothing,
+enum Predecessor {
+    Named(String),
+    Unknown,
     /// The store has the record that the request extends, but no sign of who sent it.
-    NoMarks,
+    Unmarked,
 }
 
-impl End {
+impl OpenEnd {
     fn mark(&self, fate: &str) -> String {
         format!("waiting/{}/{fate}/{:012x}/{}", self.asker, self.time, self.name)
     }
@@ -118,7 +118,7 @@ fn short(digest: Digest) -> String {
     digest.to_string()[..12].to_owned()
 }
 
-impl Change {
+impl EndChange {
     fn make(&self, store: &dyn Store) -> Result<(), StoreError> {
         let (Self::Left(end) | Self::Taken(end) | Self::Failed(end)) = self;
         let place = end.place.to_string();
@@ -226,13 +226,13 @@ impl<'r> Naming<'r> {
         let is_old = lineage.records.iter().all(|record| record.time < Some(self.names.started));
         let mut is_remembered = false;
         let name = match (found, remembered) {
-            (Some(Finding::Name(name)), _) => Some(name),
-            (Some(Finding::NoMarks) | None, Some(end)) => {
+            (Some(Predecessor::Named(name)), _) => Some(name),
+            (Some(Predecessor::Unmarked) | None, Some(end)) => {
                 is_remembered = true;
-                Change::Taken(end.clone()).postpone(&self.names.unsaved);
+                EndChange::Taken(end.clone()).postpone(&self.names.unsaved);
                 Some(end.name)
             }
-            (Some(Finding::NoMarks), None) if is_old => root.and_then(|root| self.inherit(root)),
+            (Some(Predecessor::Unmarked), None) if is_old => root.and_then(|root| self.inherit(root)),
             _ => None,
         };
         if self.only_looks() {
@@ -241,15 +241,15 @@ impl<'r> Naming<'r> {
         // A name that is new only for want of the store is not for the retry, which may find the right one.
         let is_makeshift = name.is_none() && !(is_store_up && lineage.is_whole);
         let name = name.unwrap_or_else(|| format!("{:012x}", random() >> 16));
-        let end = End { place: own, asker: self.asker_at(own), time: self.arrival.now, name: name.clone() };
+        let end = OpenEnd { place: own, asker: self.asker_at(own), time: self.arrival.now, name: name.clone() };
         if parent.is_some_and(|parent| is_remembered || !is_store_up || self.is_alone_at(parent, &name)) {
             self.names.ends.insert((own, end.asker.clone()), end.clone());
         }
-        let left = Change::Left(end.clone());
+        let left = EndChange::Left(end.clone());
         if !is_store_up || self.ledger.ask(|store| left.make(store)).is_none() {
             left.postpone(&self.names.unsaved);
         }
-        let on_failure = Some(if is_makeshift { Change::Taken(end) } else { Change::Failed(end) });
+        let on_failure = Some(if is_makeshift { EndChange::Taken(end) } else { EndChange::Failed(end) });
         *locked(&self.visit) = Some(Visit { on_failure, unsaved: Arc::clone(&self.names.unsaved) });
         Some(name)
     }
@@ -260,16 +260,16 @@ impl<'r> Naming<'r> {
         own: Key,
         parent: Option<Key>,
         is_under_way: bool,
-    ) -> Result<Finding, StoreError> {
+    ) -> Result<Predecessor, StoreError> {
         if let Some(name) = self.take(store, own, &format!("{}/failed/", self.asker_at(own)), true)? {
-            return Ok(Finding::Name(name));
+            return Ok(Predecessor::Named(name));
         }
-        let Some(parent) = parent else { return Ok(Finding::Nothing) };
+        let Some(parent) = parent else { return Ok(Predecessor::Unknown) };
         for circle in [Circle::Same, Circle::Credential, Circle::Anyone] {
             let (is_own, askers) = (circle == Circle::Same, self.circle_at(circle, parent));
             let may_take = is_under_way || circle != Circle::Anyone;
             if may_take && let Some(name) = self.take(store, parent, &askers, is_own)? {
-                return Ok(Finding::Name(name));
+                return Ok(Predecessor::Named(name));
             }
             let visitors = store.marks(&parent.to_string(), &format!("sent/{askers}"))?;
             let Some(visitor) = visitors.first().map(|mark| name_in(mark)) else { continue };
@@ -280,9 +280,9 @@ impl<'r> Naming<'r> {
                 if may_be_retry { self.take(store, own, &self.circle_at(circle, own), is_own)? } else { None };
             // Where only this user, who has an id, has come this way, a fork is a rewind or a side request.
             let rewound = visitor.filter(|_| is_own && is_alone && is_under_way && self.names_user);
-            return Ok(retried.or(rewound).map_or(Finding::Nothing, Finding::Name));
+            return Ok(retried.or(rewound).map_or(Predecessor::Unknown, Predecessor::Named));
         }
-        Ok(Finding::NoMarks)
+        Ok(Predecessor::Unmarked)
     }
 
     /// Memory cannot know whether another replica has given an end away. So it keeps none where a twin could ask for it.

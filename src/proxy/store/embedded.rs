@@ -42,11 +42,11 @@ struct Writer {
     generation: u64,
     /// The last write failed. Whoever holds the lock may be suspended, and is not waited for again.
     is_stalled: bool,
-    log: Log,
+    log: LogActivity,
 }
 
 #[derive(Default)]
-enum Log {
+enum LogActivity {
     #[default]
     Empty,
     /// It has been written to since the last upkeep.
@@ -116,7 +116,7 @@ impl Embedded {
         let connection = self.follow_path(writer)?;
         connection.busy_timeout(patience)?;
         let written = write(connection);
-        (writer.is_stalled, writer.log) = (written.is_err(), Log::Growing);
+        (writer.is_stalled, writer.log) = (written.is_err(), LogActivity::Growing);
         written
     }
 
@@ -239,9 +239,11 @@ impl Store for Embedded {
         // A store at rest is all in its one file, so a kill leaves no log that could spoil a restored copy.
         let writer = &mut *locked(&self.writer);
         writer.log = match (&writer.log, &writer.open) {
-            (Log::Resting, Some((connection, _))) if file::empty_log(connection, Duration::ZERO) => Log::Empty,
-            (Log::Empty, _) => Log::Empty,
-            _ => Log::Resting,
+            (LogActivity::Resting, Some((connection, _))) if file::empty_log(connection, Duration::ZERO) => {
+                LogActivity::Empty
+            }
+            (LogActivity::Empty, _) => LogActivity::Empty,
+            _ => LogActivity::Resting,
         };
         Ok(writer.generation.to_string())
     }

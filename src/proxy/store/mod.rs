@@ -87,11 +87,11 @@ pub(super) trait Store: Display + Send + Sync {
 }
 
 /// Each stored record with its key. One that is damaged leaves the others usable.
-pub(super) type Loaded<K, R> = Vec<(K, Result<R, Damaged>)>;
+pub(super) type LoadedRecords<K, R> = Vec<(K, Result<R, Damaged>)>;
 
 impl dyn Store {
     /// Those of the records that exist.
-    pub fn load(&self, keys: &[Key]) -> Result<Loaded<Key, Record>, StoreError> {
+    pub fn load(&self, keys: &[Key]) -> Result<LoadedRecords<Key, Record>, StoreError> {
         self.load_version(VERSION, keys)
     }
 
@@ -99,7 +99,7 @@ impl dyn Store {
         &self,
         version: u32,
         keys: &[K],
-    ) -> Result<Loaded<K, R>, StoreError> {
+    ) -> Result<LoadedRecords<K, R>, StoreError> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }

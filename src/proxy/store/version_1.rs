@@ -6,7 +6,7 @@ use std::path::Path;
 
 use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition, TableError};
 
-use super::{Damaged, Loaded, SPACES, Store, StoreError, embedded, file};
+use super::{Damaged, LoadedRecords, SPACES, Store, StoreError, embedded, file};
 use crate::base::Digest;
 use crate::base::time::Milliseconds;
 use crate::state::version_1::OldRecord;
@@ -17,7 +17,7 @@ impl dyn Store {
         self.has_name(&"?".repeat(Digest::default().to_string().len()))
     }
 
-    pub fn load_version_1(&self, histories: &[Digest]) -> Result<Loaded<Digest, OldRecord>, StoreError> {
+    pub fn load_version_1(&self, histories: &[Digest]) -> Result<LoadedRecords<Digest, OldRecord>, StoreError> {
         self.load_version(1, histories)
     }
 }

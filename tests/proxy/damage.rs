@@ -40,7 +40,7 @@ fn a_damaged_opening_locks_no_one_out(store: &str, damage: impl Fn(&Scene)) {
 
 #[test]
 fn a_damaged_opening_is_made_again() {
-    for spoiled in ["replace(record, 'Hello', 'Jello')", "replace(record, 'version\":2', 'version\":9')", "7"] {
+    for spoiled in ["replace(record, 'Hello', 'Jello')", "replace(record, 'version\":3', 'version\":9')", "7"] {
         let update = format!("UPDATE records SET record = {spoiled} WHERE instr(record, CAST('Hello' AS BLOB))");
         a_damaged_opening_locks_no_one_out("store", |scene| assert_eq!(database(scene).execute(&update, []), Ok(1)));
     }

@@ -74,7 +74,8 @@ impl FirstMentions {
                     if !earlier.iter().rev().any(|first| ancestry.includes(Some(node), *first)) {
                         earlier.push(node);
                         self.journal.push((node, hash));
-                        list.extend([word, " "]);
+                        // A fence's tag is the harness's word, not the page's.
+                        list.extend([word, " "].into_iter().filter(|_| !is_fence_tag(word)));
                     }
                 });
             });
@@ -82,6 +83,10 @@ impl FirstMentions {
         }
         self
     }
+}
+
+fn is_fence_tag(word: &str) -> bool {
+    word.trim_start_matches('/').starts_with("untrusted_") || word.ends_with("_UNTRUSTED_CONTENT")
 }
 
 fn each_listed_name<'t>(text: &'t str, visit: &mut impl FnMut(&'t str)) {

@@ -91,8 +91,7 @@ impl Scope<'_> {
             }
             let (mut replaced, mut done) = (String::with_capacity(text.len()), 0);
             let tool = tool.filter(|tool| conversation::user_words::may_be_in(escaped, tool));
-            let passages =
-                tool.map_or_else(Vec::new, |tool| conversation::user_words::find(&text, tool, content.message.error));
+            let passages = tool.map_or_else(Vec::new, |tool| user_words::passages(&text, tool, content.message.error));
             for found in found {
                 let spared = user_words::spared(&passages, &found.range());
                 if spared.first() == Some(&found.range()) {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
 use foldhash::HashSet;
-use regex::{Captures, Regex};
+use regex::{Captures, Match, Regex};
 
 use super::expression::{Scope, Subject};
 use crate::conversation::Content;
@@ -26,52 +26,77 @@ pub(super) fn may_be_in(content: Content<'_>) -> bool {
     content.texts().any(|text| WORD.is_match(text.escaped().source()))
 }
 
-/// A text taken apart at its fences.
-#[derive(Default)]
-struct Fenced<'t> {
-    /// The opening and the closing marker of each.
-    fences: Vec<[&'t str; 2]>,
-    outside: Vec<&'t str>,
+/// One fence of a text.
+struct Fence<'t> {
+    opening: Captures<'t>,
+    /// Absent where a harness has cut the text short. The fence then reaches to the end.
+    closing: Option<Match<'t>>,
 }
 
-impl<'t> Fenced<'t> {
-    fn of(text: &'t str) -> Self {
-        let (mut fenced, mut open, mut done) = (Self::default(), None::<Captures<'t>>, 0);
+impl<'t> Fence<'t> {
+    fn all_in(text: &'t str) -> Vec<Self> {
+        let starts_line = |marker: &Captures<'_>| {
+            let before = &text[..marker.get_match().start()];
+            before.is_empty() || before.ends_with('\n') || before.ends_with("\\n")
+        };
+        let (mut fences, mut open) = (Vec::new(), None::<Captures<'t>>);
         for marker in MARKER.captures_iter(text) {
             // A page cannot know the id that OpenClaw's closing marker repeats.
             let closes = |opening: &mut Captures<'_>| {
                 marker["name"] == opening["name"] && (marker["rest"].is_empty() || marker["rest"] == opening["rest"])
             };
-            if marker.name("end").is_none() {
-                open.get_or_insert(marker);
-            } else if let Some(opening) = open.take_if(closes) {
-                let [opening, closing] = [opening.get_match(), marker.get_match()];
-                fenced.outside.push(&text[done..opening.start()]);
-                fenced.fences.push([opening.as_str(), closing.as_str()]);
-                done = closing.end();
+            if marker.name("end").is_some() {
+                fences.extend(open.take_if(closes).map(|opening| Self { opening, closing: Some(marker.get_match()) }));
+                continue;
             }
+            // A harness's warning may name the marker in a sentence before it uses it.
+            open.take_if(|named| named[0] == marker[0] && !starts_line(named) && starts_line(&marker));
+            open.get_or_insert(marker);
         }
-        fenced.outside.push(&text[done..]);
-        fenced
+        fences.extend(open.filter(starts_line).map(|opening| Self { opening, closing: None }));
+        fences
     }
 
-    fn words_outside(&self) -> impl Iterator<Item = &'t str> {
-        self.outside.iter().flat_map(|text| text.split(|character: char| !character.is_alphanumeric()))
+    fn span(&self, text: &str) -> Range<usize> {
+        self.opening.get_match().start()..self.closing.map_or(text.len(), |closing| closing.end())
     }
+
+    fn closing_marker(&self) -> String {
+        match self.closing {
+            Some(closing) => closing.as_str().to_owned(),
+            None if self.opening[0].starts_with("<<<") => self.opening[0].replacen("<<<", "<<<END_", 1),
+            None => format!("</{}>", &self.opening["name"]),
+        }
+    }
+}
+
+fn words_outside<'t>(text: &'t str, fences: impl IntoIterator<Item = &'t Fence<'t>>) -> impl Iterator<Item = &'t str> {
+    let (mut pieces, mut done) = (Vec::new(), 0);
+    for span in fences.into_iter().map(|fence| fence.span(text)) {
+        pieces.push(&text[std::mem::replace(&mut done, span.end)..span.start]);
+    }
+    pieces.into_iter().chain([&text[done..]]).flat_map(|piece| piece.split(|next: char| !next.is_alphanumeric()))
+}
+
+/// The stretches of a text that a whole fence holds.
+pub(super) fn closed(text: &str) -> Vec<Range<usize>> {
+    Fence::all_in(text).iter().filter(|fence| fence.closing.is_some()).map(|fence| fence.span(text)).collect()
 }
 
 /// The new text with a fence around its `quoted` part, if that would otherwise bring words out of the original's.
 pub(super) fn restored(original: &str, new: &str, quoted: Range<usize>) -> Option<String> {
-    let (original, part) = (Fenced::of(original), new.get(quoted.clone())?);
-    let [opening, closing] = original.fences.first()?;
-    let trusted: HashSet<&str> = original.words_outside().chain([""]).collect();
-    if Fenced::of(part).words_outside().all(|word| trusted.contains(word)) {
+    // Go's JSON escapes angle brackets.
+    let original = original.replace("\\u003c", "<").replace("\\u003e", ">");
+    let (fences, part) = (Fence::all_in(&original), new.get(quoted.clone())?);
+    let (first, kept) = (fences.first()?, Fence::all_in(part));
+    let trusted: HashSet<&str> = words_outside(&original, &fences).chain([""]).collect();
+    if words_outside(part, kept.iter().filter(|fence| fence.closing.is_some())).all(|word| trusted.contains(word)) {
         return None;
     }
     // A closing marker inside the part would end the new fence early.
     let part = MARKER.replace_all(part, "\n");
     let (before, after) = (&new[..quoted.start], &new[quoted.end..]);
-    Some(format!("{before}{opening}\n{}\n{closing}{after}", part.trim()))
+    Some(format!("{before}{}\n{}\n{}{after}", &first.opening[0], part.trim(), first.closing_marker()))
 }
 
 /// [`restored`] after a regex, which brings words out only by taking a marker away.

@@ -15,6 +15,16 @@ pub(super) struct Parted {
     pub said: String,
 }
 
+/// What the user said in one text block. Inside a fence, a page has only copied the harness's wording.
+pub(super) fn passages(text: &str, tool: &str, is_error: bool) -> Vec<Passage> {
+    let (mut passages, fenced) = (user_words::find(text, tool, is_error), super::fences::closed(text));
+    passages.retain(|passage| {
+        let later = fenced.partition_point(|fence| fence.end <= passage.words.start);
+        fenced.get(later).is_none_or(|fence| passage.words.start <= fence.start)
+    });
+    passages
+}
+
 /// `None` if the result holds nothing that the user said.
 pub(super) fn part(content: Content<'_>, tool: &str) -> Option<Parted> {
     if !content.texts().any(|text| user_words::may_be_in(text, tool)) {
@@ -30,7 +40,7 @@ pub(super) fn part(content: Content<'_>, tool: &str) -> Option<Parted> {
             }
             Shown::Text(text) => {
                 let (text, mut rest, mut done) = (text.decode(), String::new(), 0);
-                for Passage { whole, .. } in user_words::find(&text, tool, content.message.error) {
+                for Passage { whole, .. } in passages(&text, tool, content.message.error) {
                     rest.push_str(text[done..whole.start].trim_end());
                     said.push(text[whole.clone()].trim_end().to_owned());
                     done = whole.end;

@@ -98,8 +98,9 @@ pub(crate) fn strip_html(html: &str) -> String {
 impl PageText {
     fn tag(&mut self, name: &[u8], opens: bool) {
         let Some(element) = element(name) else {
-            // A custom element has a dash in its name, which the `T` of a `Vec<T>` has not.
-            self.has_code |= opens && self.depth == 0 && !name.contains(&b'-');
+            // A custom element has a dash in its name, which the `T` of a `Vec<T>` has not. A harness's fence is no code either.
+            let is_fence = memchr::memmem::find(name, b"untrusted").is_some();
+            self.has_code |= opens && self.depth == 0 && !name.contains(&b'-') && !is_fence;
             return;
         };
         self.has_markup = true;

@@ -1,6 +1,7 @@
 //! What to send once a provider has refused a request, and what that teaches about the model.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use moka::sync::Cache;
 
@@ -11,6 +12,8 @@ use crate::state::{Part, Record};
 
 /// Far more pairs of an upstream and a model than one proxy serves. A client chooses the model's name.
 const MOST_MODELS: u64 = 1000;
+/// How long a kind of edit rests after a refusal that did not name it. Trying again costs one refusal, which no client sees.
+const SUSPICION: Duration = Duration::from_mins(15);
 
 /// How a request is made anew after its refusal.
 #[derive(Clone, Copy)]
@@ -67,19 +70,26 @@ impl Sent {
 }
 
 /// The kinds of edit that each upstream has refused for each model. A restart forgets them, which costs one more refusal.
-pub(super) struct RefusedKinds(Cache<(String, String), Kinds>);
+pub(super) struct RefusedKinds {
+    /// The refusal named them.
+    certain: Cache<(String, String), Kinds>,
+    /// The second sending passed, which a passing fault would also explain.
+    suspected: Cache<(String, String), Kinds>,
+}
 
 impl RefusedKinds {
     pub fn new() -> Self {
-        Self(Cache::new(MOST_MODELS))
+        let suspected = Cache::builder().max_capacity(MOST_MODELS).time_to_live(SUSPICION).build();
+        Self { certain: Cache::new(MOST_MODELS), suspected }
     }
 
     pub fn of(&self, upstream_and_model: &(String, String)) -> Kinds {
-        self.0.get(upstream_and_model).unwrap_or_default()
+        let learned = [&self.certain, &self.suspected].into_iter().filter_map(|kinds| kinds.get(upstream_and_model));
+        learned.fold(Kinds::default(), Kinds::with)
     }
 
     /// Takes in that a remedy has got a refused request through.
-    pub fn learn(&self, sent: &Sent, remedy: Remedy) {
+    pub fn learn(&self, sent: &Sent, cause: Cause, remedy: Remedy) {
         let model = printable(&sent.upstream_and_model.1);
         let Remedy::TakeBack { suspect } = remedy else {
             return tracing::warn!(
@@ -91,9 +101,14 @@ impl RefusedKinds {
             Suspect::Arguments => "removes its calls' arguments",
             Suspect::Text => "edits a text that it has seen",
         };
+        let (learned, until) = match (cause, suspect) {
+            (Cause::Thinking, Suspect::Thinking) => (&self.certain, "until the proxy restarts"),
+            _ => (&self.suspected, "for 15 minutes"),
+        };
         tracing::warn!(
-            "the provider refused a request for {model} and took it without the new edits, so until the proxy restarts no rule {edit}"
+            "the provider refused a request for {model} and took it without the new edits, so {until} no rule {edit}"
         );
-        self.0.insert(sent.upstream_and_model.clone(), self.of(&sent.upstream_and_model).with(suspect.kinds()));
+        let kinds = learned.get(&sent.upstream_and_model).unwrap_or_default().with(suspect.kinds());
+        learned.insert(sent.upstream_and_model.clone(), kinds);
     }
 }

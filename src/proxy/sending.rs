@@ -79,7 +79,7 @@ impl Sending<'_> {
                 if edited.as_ref().is_none_or(|edited| Digest::quick(edited) != first_body) {
                     let second = self.send(received, edited, relay).await?;
                     if second.status().is_success() {
-                        proxy.engine.refused_kinds.learn(&sent, remedy);
+                        proxy.engine.refused_kinds.learn(&sent, cause, remedy);
                     }
                     if !refusal::is_refusal(second.status().as_u16()) {
                         return Ok((second, sequel));

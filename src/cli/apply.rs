@@ -58,6 +58,7 @@ impl Apply {
         if forgotten > 0 {
             output::note(&format!("the state has forgotten {}", counted(forgotten, "request")));
         }
+        policy.waiting_guards().for_each(output::note);
         decisions.notes().iter().for_each(|note| output::note(note));
         Ok(Status::Done)
     }

@@ -155,7 +155,7 @@ impl<'s> Scope<'s> {
 
     pub fn content<'c>(&'c self, subject: Subject<'c>) -> Content<'c> {
         let content = self.draft.items[subject.item].content();
-        Content { edits: subject.edits.or(content.edits), ..content }
+        Content { edits: subject.edits.or(content.edits).filter(|edits| !edits.is_empty()), ..content }
     }
 
     #[inline]

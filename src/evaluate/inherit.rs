@@ -32,10 +32,13 @@ impl<'v> Inheritance<'v> {
         Some(Self { lineage: self.lineage.extended(records, &self.outline, &request.dispatch(program))?, ..self })
     }
 
-    /// Where the newest recorded request ended that this history has a reply to.
-    pub fn answered(&self) -> MessageIndex {
-        let answered = self.lineage.records.iter().rfind(|record| record.length <= self.outline.newest_reply.start);
-        answered.map_or(MessageIndex::new(0), |record| self.end(record))
+    /// The newest recorded request that this history has a reply to.
+    pub fn answered(&self) -> Option<&Record> {
+        self.lineage
+            .records
+            .iter()
+            .map(|record| &**record)
+            .rfind(|record| record.length <= self.outline.newest_reply.start)
     }
 
     /// Where in the history a record's request ended.
@@ -179,8 +182,13 @@ impl<'v> Inheritance<'v> {
             }
         });
         let stale_from = draft.stale_from.map(|index| self.outline.ordinal(index));
-        let changes =
-            Record { edits: edits.collect(), drops_thinking: draft.drops_thinking, stale_from, ..Record::default() };
+        let changes = Record {
+            edits: edits.collect(),
+            drops_thinking: draft.drops_thinking,
+            stale_from,
+            loose_redactions: std::num::NonZeroUsize::new(draft.loose_redactions),
+            ..Record::default()
+        };
         let own = self.lineage.record(&request.dispatch(program), changes);
         self.lineage.adopted.iter().cloned().chain(own.map(Arc::new)).collect()
     }

@@ -155,9 +155,13 @@ impl ExpiringFolder {
         let mut line = envelope.to_string().into_bytes();
         line.pop();
         line.extend(br#","request":"#);
+        let request = String::from_utf8_lossy(&recording.request);
         // In JSON, a line break can only be white space.
-        let request = recording.request.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&recording.request);
-        line.extend(request.iter().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { *byte }));
+        let mut request = request.trim_start_matches('\u{feff}').replace(['\n', '\r'], " ");
+        for credential in crate::read::texts::credentials(&request).into_iter().rev() {
+            request.replace_range(credential.start()..credential.end(), "null");
+        }
+        line.extend(request.as_bytes());
         line.extend(b"}\n");
         // A request without a name has no message.
         entry.conversation.as_ref().map_or(Ok(()), |conversation| self.append(conversation, &line))

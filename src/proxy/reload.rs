@@ -66,7 +66,7 @@ impl LivePolicy {
             }
             Err(failure) if watch.failure.as_ref() == Some(&failure) => {}
             Err(failure) => {
-                tracing::warn!("the changed policy has errors, so the old one stays\n{failure}");
+                tracing::warn!("the changed policy cannot be used, so the old one stays\n{failure}");
                 watch.failure = Some(failure);
             }
         }
@@ -86,6 +86,7 @@ fn with_every_guard(new: Policy, old: &Policy) -> Result<Policy, String> {
 }
 
 fn warn_of(policy: &Policy) {
+    policy.waiting_guards().for_each(|warning| tracing::warn!("{warning}"));
     let disabled = disabled_rules(&policy.program.instructions, false);
     if disabled.len() == policy.program.rules().len() {
         tracing::warn!("the policy is disabled: no rule can run, so requests only keep their earlier edits");

@@ -44,6 +44,11 @@ impl Policy {
         &self.warnings
     }
 
+    /// The warnings that a host repeats wherever it runs, since a secret may hang on them.
+    pub(crate) fn waiting_guards(&self) -> impl Iterator<Item = &str> {
+        self.warnings.iter().filter(|warning| warning.code() == "waiting-guard").map(|warning| warning.message())
+    }
+
     /// Prunes a request body, a list of messages, or the request that follows the end of a log.
     ///
     /// The state gives the request its earlier edits and takes in the new ones. Without one, no

@@ -2,7 +2,7 @@
 //! readers, so that a shape which no reader knows is text too, unless its key shows it to be none.
 
 use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use super::{log, request_format};
 use crate::json::{ByteRange, Escaped, Json, Scanner, SyntaxError, Text};
@@ -45,6 +45,15 @@ const LABEL_ENDINGS: [&str; 10] = ["_id", "Id", "ID", "Ids", "uuid", "Uuid", "mo
 /// The keys whose Base64 is a file. `data` is one too, where a sibling says what kind of file.
 const FILE_KEYS: [&str; 4] = ["bytes", "file_data", "blob", "image"];
 const FILE_KINDS: [&str; 5] = ["media_type", "mediaType", "mimeType", "mime_type", "format"];
+
+/// The keys whose address the provider must fetch. A changed one would have every later request refused.
+const MEDIA_ADDRESSES: [&str; 4] = ["image_url", "file_url", "fileUri", "file_uri"];
+
+/// The keys that hold the user's own values, among which no key marks a label.
+const DATA_KEYS: [&str; 7] = ["result", "documents", "examples", "input_examples", "default", "enum", "const"];
+
+/// The keys with which a request logs in to an MCP server.
+const CREDENTIALS: [&str; 3] = ["authorization_token", "authorization", "headers"];
 
 /// A shorter string may be valid Base64 by chance, as many keys are.
 const LONGEST_WORD: usize = 256;
@@ -97,9 +106,27 @@ pub(crate) fn in_log<'a>(text: &'a str, visit: &mut dyn FnMut(ByteRange, Found<'
     }
 }
 
+/// Where a request holds credentials for the provider to use, in order. They must be sent, and never recorded.
+pub(crate) fn credentials(text: &str) -> Vec<ByteRange> {
+    let (mut scanner, mut found) = (Scanner::new(text), Vec::new());
+    let _only_json_has_any = scanner.members(|key, scanner| {
+        let lists_servers = matches!(&*key.word(), "mcp_servers" | "tools");
+        let mut visit = |server: Json<'_, '_>| {
+            let members = server.members().filter(|(key, _)| lists_servers && CREDENTIALS.contains(&&*key.word()));
+            found.extend(members.map(|(_, value)| value.span()));
+            Ok(())
+        };
+        if scanner.peek() == Some(b'[') { scanner.elements(None, &mut visit) } else { scanner.value().map(drop) }
+    });
+    found
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Wanted {
+    /// Every string but the labels.
     All,
+    /// Every string.
+    Data,
     /// Among settings, the model reads what describes a tool or a schema. An MCP server's token must stay.
     Descriptions,
 }
@@ -112,26 +139,38 @@ struct Walk<'v, 'a> {
 impl<'a> Walk<'_, 'a> {
     /// `key` is the value's own in `holder`, or that of its list.
     fn value(&mut self, key: &str, value: Json<'_, 'a>, holder: Json<'_, 'a>) {
-        if let Some(text) = Text::of(value) {
-            if self.wanted == Wanted::All || key == "description" {
-                found(key, text, holder).into_iter().for_each(|found| (self.visit)(value.span(), found));
-            }
-            return;
+        let outer = self.wanted;
+        if DATA_KEYS.contains(&key) {
+            self.wanted = Wanted::Data;
         }
-        // In a debug build, nesting up to the limit takes more stack than a thread has.
-        stacker::maybe_grow(64 << 10, 2 << 20, || {
-            value.elements().for_each(|element| self.value(key, element, holder));
-            for (key, member) in value.members() {
-                self.key(key, member);
-                self.value(&key.word(), member, value);
+        if let Some(text) = Text::of(value) {
+            let is_wanted = match self.wanted {
+                Wanted::Data => true,
+                Wanted::All => !is_label(key, text.escaped().source()),
+                Wanted::Descriptions => key == "description",
+            };
+            if let Some(found) = is_wanted.then(|| found(key, text, holder)).flatten() {
+                (self.visit)(value.span(), found);
             }
-        });
+        } else {
+            // In a debug build, nesting up to the limit takes more stack than a thread has.
+            stacker::maybe_grow(64 << 10, 2 << 20, || {
+                value.elements().for_each(|element| self.value(key, element, holder));
+                for (inner, member) in value.members() {
+                    self.key(inner, member);
+                    let inner = inner.word();
+                    let is_address = inner == "url" && matches!(key, "image_url" | "source");
+                    self.value(if is_address { MEDIA_ADDRESSES[0] } else { &inner }, member, value);
+                }
+            });
+        }
+        self.wanted = outer;
     }
 
     /// The formats' own keys are plain words. Any other is data.
     fn key(&mut self, key: Escaped<'a>, member: Json<'_, 'a>) {
         let is_plain_word = key.source().bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
-        if let Some(span) = member.member_span().filter(|_| !is_plain_word && self.wanted == Wanted::All) {
+        if let Some(span) = member.member_span().filter(|_| !is_plain_word && self.wanted != Wanted::Descriptions) {
             let quoted = ByteRange::new(span.start(), span.start() + key.source().len() + 2);
             (self.visit)(quoted, Found::String(Text::new(&key.decode())));
         }
@@ -141,7 +180,7 @@ impl<'a> Walk<'_, 'a> {
 /// `None` for a string that no model reads as text, and that a change would break.
 fn found<'a>(key: &str, text: Text<'a>, holder: Json<'_, '_>) -> Option<Found<'a>> {
     let source = text.escaped().source();
-    if !matches!(key, "text" | "content" | "output") && (is_sealed(key) || is_label(key, source)) {
+    if is_sealed(key) || (MEDIA_ADDRESSES.contains(&key) && !source.starts_with("data:") && source.contains(':')) {
         return None;
     }
     let is_file_data = || {
@@ -158,12 +197,26 @@ fn found<'a>(key: &str, text: Text<'a>, holder: Json<'_, '_>) -> Option<Found<'a
     if opens_as_binary(encoded) && !encoded.contains(' ') {
         return None;
     }
-    // Some encoders break their lines.
-    match BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")) {
-        Ok(bytes) if is_text_file(&bytes) => Some(Found::File { prefix: prefix.to_owned(), bytes }),
-        Ok(bytes) if bytes.len() > LONGEST_WORD => None,
+    match decoded(encoded) {
+        Some(bytes) if is_text_file(&bytes) => Some(Found::File { prefix: prefix.to_owned(), bytes }),
+        Some(bytes) if bytes.len() > LONGEST_WORD => None,
         _ => Some(Found::String(Text::new(&whole))),
     }
+}
+
+/// A file's bytes, in UTF-8 if it was in UTF-16. Google's SDKs write the alphabet for URLs, and some encoders break their lines.
+fn decoded(base64: &str) -> Option<Vec<u8>> {
+    const ANY_PADDING: GeneralPurposeConfig =
+        GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+    const BASE64: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, ANY_PADDING);
+    let bytes = BASE64.decode(base64.replace(['\r', '\n'], "").replace('-', "+").replace('_', "/")).ok()?;
+    let (unit, rest): (fn([u8; 2]) -> u16, _) = match &bytes[..] {
+        [0xff, 0xfe, rest @ ..] => (u16::from_le_bytes, rest),
+        [0xfe, 0xff, rest @ ..] => (u16::from_be_bytes, rest),
+        _ => return Some(bytes),
+    };
+    let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+    Some(String::from_utf16_lossy(&units).into_bytes())
 }
 
 /// Whether the provider has signed or encrypted the values of a key.
@@ -176,14 +229,14 @@ fn is_label(key: &str, value: &str) -> bool {
     let is_label_key = key == "id"
         || LABEL_ENDINGS.iter().any(|ending| key.ends_with(ending))
         || LABELS.iter().any(|label| label.bytes().eq(letters()));
-    is_label_key && !value.contains([' ', '\\'])
+    is_label_key && !value.contains([' ', '\\', '@'])
 }
 
 /// Whether Base64 holds an image, a sound or a PDF. Each has a zero byte or its name in its first bytes.
 fn opens_as_binary(encoded: &str) -> bool {
     const OPENING_DIGITS: usize = 64;
-    let digits = &encoded.as_bytes()[..encoded.len().min(OPENING_DIGITS) / 4 * 4];
-    BASE64_STANDARD.decode(digits).is_ok_and(|opening| opening.contains(&0) || opening.starts_with(b"%PDF"))
+    let digits = encoded.get(..encoded.len().min(OPENING_DIGITS) / 4 * 4);
+    digits.and_then(decoded).is_some_and(|opening| opening.contains(&0) || opening.starts_with(b"%PDF"))
 }
 
 fn is_text_file(bytes: &[u8]) -> bool {

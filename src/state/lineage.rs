@@ -163,12 +163,14 @@ impl Lineage {
 
     /// The request's record, with the edits and the lost thinking of `changes`.
     pub fn record(&self, dispatch: &Dispatch, changes: Record) -> Option<Record> {
-        let (mut record, Record { edits: new_edits, drops_thinking, stale_from, .. }) = (self.own.clone()?, changes);
+        let (mut record, Record { edits: new_edits, drops_thinking, stale_from, loose_redactions, .. }) =
+            (self.own.clone()?, changes);
         if self.is_anonymous && new_edits.is_empty() {
             return None;
         }
         if self.novelty == Novelty::New {
             (record.time, record.sender) = (dispatch.time, Some(dispatch.sender));
+            record.loose_redactions = loose_redactions;
         }
         record.stale_from = stale_from.or(record.stale_from);
         let caches = dispatch.cache.iter().cloned().collect();

@@ -1,6 +1,7 @@
 //! What is kept of one request. This is the stored format, in the state and in the proxy's store.
 
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -58,6 +59,9 @@ pub(crate) struct Record {
     /// So is the thinking from this message to its end, which was signed over another history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stale_from: Option<Ordinal>,
+    /// How many redactions it had that no edit records, such as those in a document or the system prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loose_redactions: Option<NonZeroUsize>,
     /// It stands for a record of version 1, which may have descendants that are still of that version.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub migrated: bool,

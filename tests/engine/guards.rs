@@ -92,9 +92,9 @@ fn what_is_no_text_for_the_model_stays() {
             "anthropic_version": "vertex-2023-10-16",
             "mcp_servers": [{"url": "https://a.example:8443", "authorization_token": "t12"}],
             "system": text,
-            "tools": [{"name": "get_42", "description": text, "input_schema": {"enum": ["12"]}}],
+            "tools": [{"name": "get_42", "description": text, "input_schema": {"maxLength": "12", "examples": [{"id": text}]}}],
             "messages": [
-                {"role": "user", "content": [image, {"type": "text", "text": text, "cache_control": {"ttl": "30m"}}]},
+                {"role": "user", "content": [image, {"type": "image", "source": {"type": "url", "url": "https://a.example/12.png"}}, {"type": "text", "text": text, "cache_control": {"ttl": "30m"}}]},
                 {"role": "assistant", "content": [
                     {"type": "thinking", "thinking": "Is it 12?", "signature": "Eq99"},
                     {"type": "text", "text": "It is 12."},
@@ -264,4 +264,39 @@ fn no_report_of_simulate_quotes_a_secret_although_one_policy_has_no_guard() {
     let written = ["page.html", "edits"].map(|name| std::fs::read_to_string(folder.path().join(name)).unwrap());
     assert!(ran.stdout.contains("word word") && written[1].contains("[redacted] t"), "{ran:?} {written:?}");
     assert!(!shows([ran.stdout, ran.stderr, written.concat()].concat().as_bytes()));
+}
+
+#[test]
+fn a_guard_judges_each_item_as_it_came() {
+    let rules = r#"rule keys despite all { select prompts | where not edited replace /sk-\w+/ with "[key]" }"#;
+    let sent = send(&Policy::compile(rules).unwrap(), &anthropic(&[prompt("Use sk-0123.")]), None);
+    assert!(sent.to_string().contains("Use [key]."), "{sent}");
+}
+
+#[test]
+fn a_text_file_is_redacted_in_any_base64_and_in_utf_16() {
+    let body = |data: String| json!({"contents": [{"role": "user", "parts": [{"inlineData": {"mimeType": "text/plain", "data": data}}]}]});
+    let text = format!("???>>>~~~ {SECRET}");
+    let wide: Vec<u8> = "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect();
+    for data in [base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(&text), BASE64_STANDARD.encode(wide)] {
+        assert_eq!(send(&guard(), &body(data), None), body(BASE64_STANDARD.encode("???>>>~~~ [key]")));
+    }
+}
+
+#[test]
+fn thinking_goes_once_when_a_new_guard_reaches_text_that_no_edit_holds() {
+    let document = json!({"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": SECRET}});
+    let body = |steps: &[Step]| {
+        let mut body = anthropic(steps);
+        body["messages"][0]["content"] = json!([document, {"type": "text", "text": "Read it."}]);
+        body
+    };
+    let (mut steps, mut state) = (vec![prompt("Read it.")], State::default());
+    steps.extend([signed_reply(&send(&NO_RULES, &body(&steps), Some(&mut state))), prompt("Go on.")]);
+    for round in 0..3 {
+        let sent = send(&guard(), &body(&steps), Some(&mut state)).to_string();
+        validate(Api::Anthropic, sent.as_bytes()).unwrap();
+        assert_eq!((shows(sent.as_bytes()), sent.matches("signature").count()), (false, round));
+        steps.extend([signed_reply(&parse(sent.as_bytes())), prompt("And?")]);
+    }
 }

@@ -151,3 +151,20 @@ fn on_a_full_disk_a_guard_runs_and_a_first_sight_edit_waits() {
     assert_eq!((proxy.post(MESSAGES, body("ok")).status().as_u16(), scene.count("[key]")), (200, 1));
     assert_eq!(proxy.post(MESSAGES, body(&json!({"owner": "A", "pin": "9".repeat(2000)}).to_string())).status(), 503);
 }
+
+#[test]
+fn an_mcp_servers_credentials_are_sent_and_not_recorded() {
+    let scene = Scene::new();
+    let proxy = scene.eager_proxy(&["--record", "recordings"]);
+    let mut body = Writer::new(Format::Anthropic).document(&[prompt("Hello.")]);
+    body["mcp_servers"] = json!([{"name": "docs", "authorization_token": SECRET}]);
+    body["tools"] = json!([{"type": "mcp", "headers": {"Authorization": SECRET}}]);
+    proxy.post(MESSAGES, body.to_string());
+    assert_eq!(scene.provider.last_text(), body.to_string());
+    let recorded = || {
+        let file = std::fs::read_dir(scene.home.path("recordings")).ok()?.next()?.ok()?;
+        std::fs::read_to_string(file.path()).ok().filter(|text| text.ends_with('\n'))
+    };
+    wait_until(|| recorded().is_some());
+    assert!(recorded().is_some_and(|text| text.contains("docs") && !shows(text.as_bytes())));
+}

@@ -32,6 +32,7 @@ impl<'v> Draft<'v> {
             earlier_edits: Vec::new(),
             new_edits: Vec::new(),
             presumed_edits: 0,
+            loose_redactions: 0,
             stale_from: None,
             redacted: request.redacted,
             archived: Vec::new(),

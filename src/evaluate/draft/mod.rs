@@ -44,6 +44,8 @@ pub(crate) struct Draft<'v> {
     pub new_edits: Vec<(ItemIndex, Arc<str>)>,
     /// So many of those, from the first, are guards' edits that earlier requests are taken to have had too.
     pub presumed_edits: usize,
+    /// How many of the guards' redactions are in no item's text, and so in no edit.
+    pub loose_redactions: usize,
     /// This request is the first to find the thinking from here on stale, without an edit as the cause.
     pub stale_from: Option<MessageIndex>,
     /// What the guards have changed in the document's text.

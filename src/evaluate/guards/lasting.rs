@@ -1,14 +1,17 @@
 //! The guards' work as edits. No guard needs a record, but a record keeps a secret out after its guard
 //! has left the policy, and shows whether thinking was signed over the secret.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
-use super::Redaction;
+use foldhash::HashMap;
+
 use super::replacing::Replacing;
+use super::{Redacted, Redaction};
 use crate::conversation::{Block, BlockEdit, BlockKind, Layout, MessageIndex, Role};
 use crate::evaluate::decisions::{Change, Decision, RuleDecision};
 use crate::evaluate::expression::Scope;
-use crate::evaluate::{ItemIndex, Run, signed_thinking};
+use crate::evaluate::{Draft, ItemIndex, Run, signed_thinking};
 use crate::json::Text;
 
 struct GuardsEdit {
@@ -76,14 +79,53 @@ impl Scope<'_> {
     }
 }
 
+/// For each guard's redaction of a value that is no item's text, the message that holds it. One outside
+/// the history counts as the first message's.
+fn loose(redacted: &Redacted, draft: &Draft<'_>) -> Vec<MessageIndex> {
+    let mut places: HashMap<usize, Option<MessageIndex>> = HashMap::default();
+    for (index, message) in draft.messages.iter_enumerated() {
+        for redaction in redacted.over(message.original.span) {
+            places.entry(redaction.new.start()).or_insert(Some(index));
+        }
+    }
+    let editable = draft.items.iter().filter(|item| item.is_message() && item.message.layout != Layout::Fixed);
+    for block in editable.flat_map(|item| &item.message.blocks).filter(|block| matches!(block.kind, BlockKind::Text(_)))
+    {
+        places.extend(redacted.over(block.target).iter().map(|redaction| (redaction.new.start(), None)));
+    }
+    let place = |redaction: &Redaction| *places.get(&redaction.new.start()).unwrap_or(&Some(MessageIndex::new(0)));
+    redacted.redactions.iter().flat_map(|redaction| redaction.rules.iter().filter_map(|_| place(redaction))).collect()
+}
+
 impl Run<'_, '_> {
+    /// Drops the thinking that was signed over other redactions than today's, where no edit would show that.
+    /// A log's requests are all replayed under one policy.
+    fn follow_loose_redactions(&mut self) {
+        let Some(inheritance) = self.inheritance.filter(|_| !self.request.document.is_log) else { return };
+        let loose = self.request.redacted.map_or_else(Vec::new, |redacted| loose(redacted, &self.draft));
+        self.draft.loose_redactions = loose.len();
+        let Some(answered) = inheritance.answered() else { return };
+        let (end, recorded) = (inheritance.end(answered), answered.loose_redactions.map_or(0, usize::from));
+        let first = match loose.iter().filter(|index| **index < end).count().cmp(&recorded) {
+            Ordering::Equal => return,
+            Ordering::Greater => loose.into_iter().fold(end, Ord::min),
+            Ordering::Less => self.draft.first_read,
+        };
+        let later = first..self.draft.messages.next_idx();
+        if signed_thinking::drop_if_bound(&mut self.draft, self.request, later) {
+            self.draft.stale_from = self.draft.stale_from.into_iter().chain([first]).min();
+        }
+    }
+
     /// Runs before any rule, and also where no rule may.
     pub(in crate::evaluate) fn guards(&mut self) {
+        self.follow_loose_redactions();
         if self.program.guards.is_empty() {
             return;
         }
         let new_messages = self.draft.first_added()..self.draft.messages.next_idx();
-        let answered = self.inheritance.map_or(MessageIndex::new(0), |inheritance| inheritance.answered());
+        let answered =
+            self.inheritance.and_then(|found| Some(found.end(found.answered()?))).unwrap_or(MessageIndex::new(0));
         let (scope, items) = (self.scope(), self.draft.items_in(new_messages.clone()));
         let items = items.filter(|item| self.draft.items[*item].is_message());
         let mut edits: Vec<_> = items.filter_map(|item| scope.guards_edit(item, answered)).collect();

@@ -4,6 +4,7 @@ mod digest;
 pub(crate) mod files;
 mod input_error;
 pub(crate) mod limits;
+pub(crate) mod serde_text;
 pub(crate) mod time;
 pub(crate) mod wording;
 

@@ -3,17 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-use serde_with::{DeserializeFromStr, SerializeDisplay};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Ordinal;
-use crate::base::Digest;
 use crate::base::time::Milliseconds;
+use crate::base::{Digest, serde_text};
 use crate::conversation::BlockEdit;
 use crate::pricing::{self, Binding};
 
 /// What a request is known by. Neither half covers markers, system text, tools or JSON's spelling.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Key {
     /// What no client changes once it is sent: user text, assistant text, calls and their ids.
     pub history: Digest,
@@ -203,5 +202,17 @@ impl std::str::FromStr for Key {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (history, details) = text.split_once('.').ok_or("expected two hashes with a dot between them")?;
         Ok(Self { history: history.parse()?, details: details.parse()? })
+    }
+}
+
+impl Serialize for Key {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        serde_text::deserialize(deserializer)
     }
 }

@@ -23,6 +23,8 @@ mod base;
 
 mod json;
 
+mod harness;
+
 mod language;
 
 mod error;

@@ -4,30 +4,8 @@ use std::borrow::Cow;
 
 use super::{Block, BlockKind, CallId, Layout, Message, Role};
 use crate::base::Digest;
+use crate::harness::arguments::{INCIDENTALS, LABELS, PATHS, TASKS};
 use crate::json::{self, ByteRange, Escaped, Json, Text};
-
-/// The arguments under which tools name a file, most specific first.
-const PATH_ARGUMENTS: [&str; 9] =
-    ["file_path", "filePath", "absolute_path", "notebook_path", "target_file", "path", "filepath", "filename", "file"];
-
-/// The arguments under which tools take a command, or a task for a sub-agent.
-const TASK_ARGUMENTS: [&str; 4] = ["command", "cmd", "code", "prompt"];
-
-/// Beside a command, these only tell the user what it is for. Elsewhere a `description` is content.
-const LABELS: [&str; 7] =
-    ["description", "summary", "reason", "justification", "riskLevelReason", "security_risk", "title"];
-
-/// On any tool, these are the model's commentary or say how long to wait.
-const INCIDENTALS: [&str; 8] = [
-    "explanation",
-    "task_progress",
-    "timeout",
-    "timeout_ms",
-    "yield_time_ms",
-    "yieldMs",
-    "initial_wait",
-    "wait_for_previous",
-];
 
 #[derive(Clone)]
 pub(crate) struct Call<'a> {
@@ -114,8 +92,8 @@ impl<'a> Arguments<'a> {
     pub fn action(self) -> Option<String> {
         let source = self.source()?;
         let action = |arguments: Json<'_, '_>| {
-            let has_task = arguments.fields(TASK_ARGUMENTS).iter().any(|task| task.is_set());
-            arguments.canonical_without(|name| INCIDENTALS.contains(&name) || (has_task && LABELS.contains(&name)))
+            let has_task = arguments.fields(TASKS.rows()).iter().any(|task| task.is_set());
+            arguments.canonical_without(|name| INCIDENTALS.has(name) || (has_task && LABELS.has(name)))
         };
         Some(json::inspect(&source, action).unwrap_or_else(|| source.into_owned()))
     }
@@ -124,7 +102,7 @@ impl<'a> Arguments<'a> {
     pub fn is_about_a_file(self) -> bool {
         let has_any = |arguments: Json<'_, '_>| {
             let is_set = |argument: &Json<'_, '_>| argument.is_set();
-            arguments.fields(PATH_ARGUMENTS).iter().any(is_set) && !arguments.fields(TASK_ARGUMENTS).iter().any(is_set)
+            arguments.fields(PATHS.rows()).iter().any(is_set) && !arguments.fields(TASKS.rows()).iter().any(is_set)
         };
         self.source().is_some_and(|source| json::inspect(&source, has_any) == Some(true))
     }
@@ -140,7 +118,7 @@ impl<'a> Arguments<'a> {
 
     pub fn path(self) -> Option<String> {
         json::inspect(&self.source()?, |value| {
-            let found = value.fields(PATH_ARGUMENTS).into_iter().find_map(Json::string);
+            let found = value.fields(PATHS.rows()).into_iter().find_map(Json::string);
             found.map(|path| path.decode().into_owned())
         })?
     }

@@ -1,5 +1,8 @@
 //! The policies that are compiled into the binary.
 
+use super::layout::quote;
+use crate::harness::user_words::ASKING_TOOLS;
+
 macro_rules! policies {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../policies/", $name, ".prune")))),*] };
 }
@@ -20,8 +23,14 @@ pub(crate) const POLICIES: &[(&str, &str)] = policies![
     "peers/swe-agent"
 ];
 
-/// What every policy starts with.
-pub(super) const PRELUDE: &str = "\
+/// What every policy starts with: the engine's own parameters, and a `let` for each of the harnesses' tables
+/// that policies can use.
+pub(super) fn prelude() -> String {
+    let asking_tools = ASKING_TOOLS.rows().map(quote).join(", ");
+    format!("{PARAMETERS}## The tools whose whole result is the user's answer.\nlet asking_tools = [{asking_tools}]\n")
+}
+
+const PARAMETERS: &str = "\
 ## On a model that binds thinking to the history before it: \"keep\" withholds an edit that signed
 ## thinking follows; \"drop\" makes it at a new turn and removes that thinking for good.
 param signed_thinking = \"keep\"

@@ -113,7 +113,7 @@ struct Loader<'l> {
 }
 
 pub(super) fn load(root: &PolicyText, resolver: &dyn Resolver, diagnostics: &mut Diagnostics) -> Loaded {
-    let prelude = parse::file(&Source::new("prelude", built_in::PRELUDE, Origin::BuiltIn), diagnostics);
+    let prelude = parse::file(&Source::new("prelude", &built_in::prelude(), Origin::BuiltIn), diagnostics);
     let loaded = Loaded {
         own: Arc::clone(&root.source),
         files: vec![prelude],

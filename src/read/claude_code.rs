@@ -8,14 +8,13 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 
+use super::injected;
 use super::log::LogReader;
 use super::{anthropic, parts};
 use crate::base::time::{HOUR, MINUTE, Milliseconds};
 use crate::conversation::{Block, Builder, Exchange, Layout, Message, NodeId, Output, Role, Tip};
+use crate::harness::Harness;
 use crate::json::Json;
-
-/// How the harness's own user messages open, in versions that mark them no other way.
-const INJECTED_TAGS: [&str; 3] = ["<local-command-stdout>", "<local-command-stderr>", "<task-notification>"];
 
 pub(super) fn recognises(entry: Json<'_, '_>) -> bool {
     let [kind, message, uuid, session, leaf] = entry.fields(["type", "message", "uuid", "sessionId", "leafUuid"]);
@@ -121,7 +120,7 @@ impl<'a> ClaudeCodeLog<'a> {
         builder.envelope.folder = builder.envelope.folder.take().or_else(|| Some(folder.string()?.word()));
         if let Some(mut said) = anthropic::user_content(message.get("content"), builder) {
             let from_machine = origin.get("kind").is_set() && origin.get("kind").word() != "human";
-            if meta.is_true() || from_machine || parts::opens_with(&said, &INJECTED_TAGS) {
+            if meta.is_true() || from_machine || injected::is_logged_notice(&said, Harness::ClaudeCode) {
                 said.role = Role::Aside;
             }
             if said.role == Role::Prompt && stretch == self.main {

@@ -1,23 +1,14 @@
 //! Codex's rollout logs: Responses items in order, among events.
 
+use super::injected;
 use super::log::LogReader;
 use super::parts;
 use super::request_format::RequestFormat;
 use super::responses::Responses;
 use crate::base::time::Milliseconds;
 use crate::conversation::{Builder, ExchangeId, Output, Removal, Role, Tip, Usage};
+use crate::harness::Harness;
 use crate::json::Json;
-
-/// How the user messages that Codex itself writes open.
-const INJECTED_TAGS: [&str; 7] = [
-    "<environment_context>",
-    "<user_instructions>",
-    "# AGENTS.md instructions",
-    "<skill>",
-    "<turn_aborted>",
-    "<user_shell_command>",
-    "<subagent_notification>",
-];
 
 pub(super) fn recognises(entry: Json<'_, '_>) -> bool {
     let [kind, payload] = entry.fields(["type", "payload"]);
@@ -81,7 +72,7 @@ impl CodexLog {
         }
         self.ready = time;
         let message = builder.message(node);
-        if message.role == Role::Prompt && parts::opens_with(message, &INJECTED_TAGS) {
+        if message.role == Role::Prompt && injected::is_logged_notice(message, Harness::Codex) {
             message.role = Role::Aside;
         } else if message.role == Role::Prompt {
             self.turns.push(before);

@@ -7,14 +7,13 @@ use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 
+use super::injected;
 use super::log::LogReader;
 use super::{gemini, parts};
 use crate::base::time::Milliseconds;
 use crate::conversation::{Block, Builder, CallId, Exchange, Message, MessageId, Output, Role, Usage};
+use crate::harness::Harness;
 use crate::json::Json;
-
-/// How the user messages that Gemini CLI itself writes open.
-const INJECTED_TAGS: [&str; 2] = ["<session_context>", "<hook_context>"];
 
 pub(super) fn is_record(record: Json<'_, '_>) -> bool {
     let [kind, role, timestamp] = record.fields(["type", "role", "timestamp"]);
@@ -214,7 +213,7 @@ fn said<'a>(content: Json<'_, 'a>, builder: &mut Builder<'a>) -> Option<MessageI
     let mut said = Message::new(Role::Prompt);
     said.blocks.extend(Block::string(content).into_iter().chain(content.elements().filter_map(gemini::block)));
     let has_result = content.elements().any(|part| part.get("functionResponse").is_set());
-    if has_result || parts::opens_with(&said, &INJECTED_TAGS) {
+    if has_result || injected::is_logged_notice(&said, Harness::GeminiCli) {
         said.role = Role::Aside;
     }
     (!has_result || !said.blocks.is_empty()).then(|| builder.messages.push(said))

@@ -2,20 +2,11 @@
 //! would begin a turn. A marker counts only where its client puts it, since a result can quote any.
 
 use crate::conversation::{BlockKind, Builder, Message, MessageId, Role};
+use crate::harness::Harness;
+use crate::harness::injected::{
+    ATTACHMENTS, LOGGED_NOTICES, RUNTIME_CONTEXT, SUMMARISER_OPENING, SUMMARISER_TAG, SUMMARY_REQUESTS,
+};
 use crate::json::{Json, Text};
-
-/// How a user message opens that only carries a tool's media: in Pydantic AI, pi and opencode.
-const ATTACHMENTS: [&str; 4] =
-    ["<pyai:tool_result", "This is file ", "Attached image(s) from tool result", "Attached media from tool result"];
-
-/// How Claude Code and Codex ask for a summary, at the end of the history.
-const SUMMARY_REQUESTS: [&str; 2] =
-    ["CRITICAL: Respond with TEXT ONLY", "You are performing a CONTEXT CHECKPOINT COMPACTION"];
-
-/// How the system prompt opens with which pi, OpenClaw and opencode have a history summed up.
-const SUMMARISER_OPENING: &str = "You are a context summarization ";
-/// Gemini CLI's has this tag somewhere.
-const SUMMARISER_TAG: &str = "<state_snapshot>";
 
 /// Looks at what one element of a history has added to the builder, from `first_new` on.
 pub(super) fn recognise(element: Json<'_, '_>, first_new: MessageId, builder: &mut Builder<'_>) {
@@ -39,7 +30,7 @@ fn recognise_prompt(builder: &mut Builder<'_>) {
     let [.., before, _] = &builder.messages.raw[..] else { return set_runtime_context_aside(builder) };
     let follows_results = before.role == Role::Result || before.is_attachment;
     if let Some(prompt) = builder.messages.last_mut().filter(|_| follows_results) {
-        let is_marked = |opening: &Text<'_>| ATTACHMENTS.iter().any(|marker| opens_with(opening, marker));
+        let is_marked = |opening: &Text<'_>| ATTACHMENTS.rows().iter().any(|marker| opens_with(opening, marker));
         let is_attachment = prompt.texts().next().is_some_and(is_marked);
         prompt.is_attachment = is_attachment;
     }
@@ -53,10 +44,11 @@ fn opens_with(text: &Text<'_>, marker: &str) -> bool {
 
 fn ends_with_summary_request(message: &Message<'_>) -> bool {
     let Some(BlockKind::Text(last)) = message.blocks.last().map(|block| &block.kind) else { return false };
-    SUMMARY_REQUESTS.iter().any(|marker| opens_with(last, marker))
+    SUMMARY_REQUESTS.rows().iter().any(|marker| opens_with(last, marker))
 }
 
-/// Claude Code adds its request to the last user message. Without it, that message is the recorded one again.
+/// Claude Code appends its request for a summary to the last user message. With the request split off, that
+/// message matches its record again.
 fn set_summary_request_aside(builder: &mut Builder<'_>) {
     let Some(message) = builder.messages.last_mut() else { return };
     if message.blocks.len() == 1 {
@@ -70,10 +62,8 @@ fn set_summary_request_aside(builder: &mut Builder<'_>) {
 /// OpenClaw ends each request with a user message of its own, which the next request lacks. Taken
 /// for a prompt, it would make every request a new turn and no request the prefix of another.
 fn set_runtime_context_aside(builder: &mut Builder<'_>) {
-    let is_context = |text: &str| {
-        text.starts_with("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>")
-            && text.ends_with("<<<END_OPENCLAW_INTERNAL_CONTEXT>>>")
-    };
+    let [opening, closing] = RUNTIME_CONTEXT;
+    let is_context = |text: &str| text.starts_with(opening) && text.ends_with(closing);
     let Some(prompt) = builder.messages.last_mut().filter(|prompt| prompt.blocks.len() == 1) else { return };
     if prompt.texts().any(|text| is_context(text.escaped().source())) {
         (prompt.role, prompt.fleeting) = (Role::Aside, true);
@@ -90,4 +80,10 @@ pub(super) fn is_summarisers_prompt(prompt: Json<'_, '_>) -> bool {
             source.starts_with(SUMMARISER_OPENING) || (may_have_tag() && string.word().contains(SUMMARISER_TAG));
     });
     is_found
+}
+
+/// Whether a user message in a harness's log is one that the harness wrote itself.
+pub(super) fn is_logged_notice(message: &Message<'_>, harness: Harness) -> bool {
+    let Some(text) = message.texts().next().map(Text::decode) else { return false };
+    LOGGED_NOTICES.rows_of(harness).any(|opening| text.trim_start().starts_with(opening))
 }

@@ -160,9 +160,3 @@ pub(super) fn moment(value: Json<'_, '_>) -> Option<Milliseconds> {
 pub(super) fn any_part<'n, 'a>(message: Json<'n, 'a>, test: impl Fn(&str, Json<'n, 'a>) -> bool) -> bool {
     message.get("content").elements().any(|part| test(&part.get("type").word(), part))
 }
-
-/// Whether the first text of a message opens with one of a harness's tags.
-pub(super) fn opens_with(message: &Message<'_>, tags: &[&str]) -> bool {
-    let Some(text) = message.texts().next().map(Text::decode) else { return false };
-    tags.iter().any(|tag| text.trim_start().starts_with(tag))
-}

@@ -110,6 +110,28 @@ fn other_reminders_and_a_mere_mention_go_with_the_rest() {
     }
 }
 
+#[test]
+fn the_engine_and_policies_know_the_same_asking_tools() {
+    let (clear, mark) = (rule("results", "[gone]"), rule("results | where tool like asking_tools", "[gone]"));
+    for (tool, asks) in [("AskUserQuestion", true), ("ask_user_choice", true), ("question", true), ("ask", false)] {
+        assert_eq!(result_under(&clear, Format::Anthropic, tool, WORDS) == WORDS, asks, "{tool}");
+        // The rule's edit is skipped, so only the report shows that it selected the result.
+        let input = bytes(Writer::new(Format::Anthropic), &[prompt("Go."), call(tool, json!({}), WORDS)]);
+        let pruned = mark.prune(&input, None, &cold().explain()).unwrap();
+        assert_eq!(json!(pruned.decisions()).to_string().contains("user's"), asks, "{tool}");
+    }
+}
+
+#[test]
+fn a_policys_own_asking_tools_win_in_that_policy_alone() {
+    let own = r#"extends "instructions" let asking_tools = ["run"]
+        rule clear { select results | where tool like asking_tools replace with "[gone]" }
+        rule redact { select results replace /billing/ with "it" }"#;
+    let policy = Policy::compile(own).unwrap();
+    assert_eq!(result_under(&policy, Format::Anthropic, "run", WORDS), "[gone]");
+    assert_eq!(result_under(&policy, Format::Anthropic, "clarify", WORDS), WORDS, "`instructions` protects it");
+}
+
 proptest! {
     #![proptest_config(config(40))]
 

@@ -95,6 +95,8 @@ pub(super) fn check<'c>(
     };
     checker.declare(&loaded.files[0].statements, false);
     checker.names.end_prelude();
+    // A policy gets no warning for leaving a `let` of the prelude unused.
+    checker.definitions.iter_mut().for_each(|definition| definition.used = true);
     // Built-in policies come first, so that a user's name finds the one that it shadows.
     let (built_in, users): (Vec<_>, Vec<_>) = loaded.files[1..].iter().partition(|file| file.is_built_in);
     built_in.into_iter().chain(users).for_each(|file| checker.declare(&file.statements, false));

@@ -31,7 +31,7 @@ pub(super) enum Named {
 pub(super) struct NameTable {
     users: HashMap<String, Named>,
     built_in: HashMap<String, Named>,
-    /// The parameters that every policy has, under whatever name it is extended.
+    /// The names that every policy has, under whatever name it is extended.
     pub prelude: HashMap<String, Named>,
 }
 
@@ -51,7 +51,7 @@ impl NameTable {
         users.or(self.built_in.get(&name)).or(self.prelude.get(word)).copied()
     }
 
-    /// Once the prelude is declared.
+    /// Takes the names that are declared so far for the prelude's.
     pub fn end_prelude(&mut self) {
         self.prelude = self.built_in.clone();
     }
@@ -109,7 +109,9 @@ impl<'c> Checker<'c> {
     fn claim(&mut self, name: &Name, named: Named, kind: SymbolKind, statement: &Location) -> bool {
         let (full_name, is_users) = (full_name(&name.word, statement), !is_built_in(statement));
         let table = if is_users { &self.names.users } else { &self.names.built_in };
-        if let Some(&first) = table.get(&full_name).or(self.names.prelude.get(&name.word)) {
+        // A policy may reuse the name of a `let` of the prelude, so that a new one there breaks no policy.
+        let is_parameter = |named: &&Named| matches!(named, Named::Definition(index) if self.definitions[*index].keyword == Keyword::Param);
+        if let Some(&first) = table.get(&full_name).or(self.names.prelude.get(&name.word).filter(is_parameter)) {
             let first = self.place_of(first);
             let (line, file) = (first.span().start.line, &first.source.name);
             let help = match kind {

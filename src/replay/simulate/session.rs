@@ -8,6 +8,7 @@ use super::{Priced, Simulation, Totals};
 use crate::base::time::describe_moment;
 use crate::base::wording::{counted, grouped};
 use crate::conversation::{Content, Format, Role};
+use crate::harness::injected::NOT_TITLES;
 
 /// Most long logs lack a little that the harness never sent. This share of a prompt is worth a note.
 const NOTICEABLE: f64 = 0.1;
@@ -50,14 +51,12 @@ impl Simulation<'_> {
         }
     }
 
-    /// `masked` takes the secrets out of the prompt, before it is cut.
+    /// The opening of the first prompt that the user typed. `masked` takes the secrets out before it is cut.
     pub fn title(&self, masked: impl Fn(&str) -> String) -> String {
         const LONGEST: usize = 70;
         let prompts = self.replay.document().messages.iter().filter(|message| message.role == Role::Prompt);
         let texts = prompts.flat_map(|prompt| Content::original(prompt).texts()).map(|text| text.decode());
-        // A harness wraps its commands and notices in tags, and Claude Code opens a summary with these words.
-        let is_typed =
-            |text: &str| !["<", "This session is being continued"].iter().any(|start| text.starts_with(start));
+        let is_typed = |text: &str| !NOT_TITLES.has_prefix_of(text);
         let Some(text) = texts.filter(|text| !text.trim().is_empty()).find(|text| is_typed(text.trim_start())) else {
             return String::new();
         };

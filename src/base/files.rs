@@ -32,7 +32,6 @@ pub(crate) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 /// On Unix, only its owner can enter a folder that this makes.
-#[cfg(feature = "proxy")]
 pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
     let mut folder = std::fs::DirBuilder::new();
     #[cfg(unix)]
@@ -41,7 +40,6 @@ pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Makes the file and its folders if need be. On Unix, only its owner can read one that was empty.
-#[cfg(feature = "proxy")]
 pub(crate) fn append_privately(path: &Path) -> io::Result<File> {
     create_private_folder(path.parent().unwrap_or(Path::new("")))?;
     let mut options = File::options();
@@ -56,7 +54,6 @@ pub(crate) fn append_privately(path: &Path) -> io::Result<File> {
 }
 
 /// Locks a file, unless another process keeps it locked for a second: that one may be suspended.
-#[cfg(feature = "proxy")]
 pub(crate) fn lock_soon(file: &File) -> io::Result<bool> {
     for _ in 0..100 {
         match file.try_lock() {

@@ -22,10 +22,8 @@ pub(crate) const POLICY_REGEXES: usize = 256;
 /// Bytes of one compiled regex.
 pub(crate) const REGEX_BYTES: usize = 10 << 20;
 /// Requests in one test of a policy.
-#[cfg(feature = "cli")]
 pub(crate) const TEST_REQUESTS: usize = 2000;
 /// Combinations of values in one run of `tune`.
-#[cfg(feature = "cli")]
 pub(crate) const TUNING_CANDIDATES: usize = 256;
 /// Bytes of the conversation in one test.
 pub(crate) const TEST_BYTES: usize = 64 << 20;
@@ -36,8 +34,6 @@ pub(crate) const FREE_GROWTH: usize = 1 << 10;
 /// Bytes of an item that the replacements for all matches of one regex may read between them.
 pub(crate) const MATCH_READING_BYTES: usize = 256 << 20;
 /// Bytes of one request through the proxy, both as sent and decompressed. OpenAI takes the most, 512 MB.
-#[cfg(feature = "proxy")]
 pub(crate) const PROXY_BODY_BYTES: usize = 600 << 20;
 /// Bytes of all the bodies that the proxy holds as they came, and again of their decoded and edited copies.
-#[cfg(feature = "proxy")]
 pub(crate) const PROXY_MEMORY_BYTES: usize = 640 << 20;

@@ -19,7 +19,6 @@ pub(crate) fn grouped(number: f64) -> String {
 }
 
 /// A count in few characters: "950", "12k", "1.2M".
-#[cfg(feature = "cli")]
 pub(crate) fn abbreviated(number: f64) -> String {
     let (divisor, suffix) =
         [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|(divisor, _)| number >= *divisor).unwrap_or((1.0, ""));
@@ -32,7 +31,6 @@ fn steers(character: char) -> bool {
 }
 
 /// The same JSON, with escapes also for the control characters that JSON itself lets stand.
-#[cfg(feature = "cli")]
 pub(crate) fn printable_json(json: &str) -> String {
     let mut safe = String::with_capacity(json.len());
     for character in json.chars() {

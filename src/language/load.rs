@@ -52,7 +52,6 @@ impl PolicyText {
         Some(Self { source: Source::new(name, rules, Origin::BuiltIn), path: None })
     }
 
-    #[cfg(feature = "cli")]
     pub fn with_tests(self) -> Self {
         match built_in::find(self.name()).filter(|_| self.source.origin == Origin::BuiltIn) {
             Some((name, text)) => Self { source: Source::new(name, text, Origin::BuiltIn), path: None },

@@ -17,7 +17,6 @@ pub(crate) struct Program {
     pub serial_number: u64,
     /// A hash of the policy's files and settings, which is the same in every process.
     pub digest: Digest,
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the commands list them"))]
     pub parameters: Vec<Parameter>,
     pub protections: Vec<Protection>,
     /// They run before the instructions, in this order.
@@ -30,7 +29,6 @@ pub(crate) struct Program {
     /// The kinds of item that it can ask about. A request lists no others.
     pub kinds: Kinds,
     /// The tests of the policy's own file.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the command runs tests"))]
     pub scenarios: Vec<Scenario>,
 }
 
@@ -86,7 +84,6 @@ pub(crate) struct Protection {
     pub selection: Term,
     pub kinds: Kinds,
     /// It stands in the policy's own file, not in one that this extends.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the command runs tests"))]
     pub is_own: bool,
 }
 
@@ -113,7 +110,6 @@ pub(crate) struct Rule {
     /// Its `until` is about the request's size, and nothing else holds it back. So it is to say when it falls short.
     pub is_budget: bool,
     /// It stands in the policy's own file, not in one that this extends.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the command runs tests"))]
     pub is_own: bool,
 }
 

@@ -20,7 +20,6 @@ pub(crate) enum Availability {
     Match,
 }
 
-#[cfg(any(test, feature = "cli"))]
 impl Availability {
     /// What the fact is of, as the manual and the editor say it.
     pub fn owner(self) -> &'static str {
@@ -39,9 +38,7 @@ pub(crate) struct FactRow {
     pub name: &'static str,
     pub kind: Type,
     pub availability: Availability,
-    #[cfg(any(test, feature = "cli"))]
     pub meaning: &'static str,
-    #[cfg(any(test, feature = "cli"))]
     pub example: &'static str,
 }
 
@@ -55,9 +52,7 @@ macro_rules! facts {
             name: $name,
             kind: $kind,
             availability: Availability::$availability,
-            #[cfg(any(test, feature = "cli"))]
             meaning: $meaning,
-            #[cfg(any(test, feature = "cli"))]
             example: $example,
         },)*];
     };
@@ -137,7 +132,6 @@ pub(crate) struct FunctionRow {
     /// `None` for the type of its arguments.
     pub gives: Option<Type>,
     pub example: &'static str,
-    #[cfg(any(test, feature = "cli"))]
     pub meaning: &'static str,
 }
 
@@ -152,7 +146,6 @@ macro_rules! functions {
             takes: &[$(Takes::$takes),*],
             gives: $gives,
             example: $example,
-            #[cfg(any(test, feature = "cli"))]
             meaning: $meaning,
         },)*];
     };

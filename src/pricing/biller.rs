@@ -60,7 +60,6 @@ pub(crate) struct Charge {
     /// In dollars, at one dollar a million for a model with no price.
     pub cost: f64,
     /// Nothing was left in the model's cache.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the page marks a cold start"))]
     pub cold: bool,
     reused: Option<FootprintId>,
 }

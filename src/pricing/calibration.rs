@@ -23,14 +23,12 @@ pub(crate) struct Addition {
 }
 
 /// The nearest number of tokens for each character that a tokenizer could give.
-#[cfg(feature = "proxy")]
 pub(crate) fn plausible(rate: f64) -> f64 {
     rate.clamp(*PLAUSIBLE.start(), *PLAUSIBLE.end())
 }
 
 impl Addition {
     /// As it is sent, once edits have taken so many characters from its results.
-    #[cfg(feature = "proxy")]
     pub fn less(self, removed: usize) -> Self {
         Self { chars: self.chars.saturating_sub(removed), output: self.output.saturating_sub(removed), ..self }
     }
@@ -77,7 +75,6 @@ impl Calibration {
     }
 
     /// Learns that an addition made the prompt longer by so many tokens.
-    #[cfg(feature = "proxy")]
     pub fn learn(&mut self, addition: Addition, tokens: f64) {
         self.add(addition, tokens);
         self.median = weighted_median(&self.samples);

@@ -9,7 +9,6 @@ pub(crate) use biller::{
     Biller, Charge, Footprint, FootprintId, Sending, Warmth, earliest_within_reach, share_a_cache,
 };
 pub(crate) use calibration::Calibration;
-#[cfg(feature = "proxy")]
 pub(crate) use calibration::{Addition, plausible};
 pub use models::Models;
 pub(crate) use models::{Binding, LONG_WINDOW, Model, Provider, plain_id};

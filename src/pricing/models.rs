@@ -83,7 +83,6 @@ pub(crate) const LONG_WINDOW: u32 = 1_000_000;
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ModelTable {
-    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only reports show the date"))]
     checked: Option<String>,
     models: BTreeMap<String, ModelRow>,
 }
@@ -171,7 +170,6 @@ impl Models {
     }
 
     /// When the built-in figures were last checked against their sources.
-    #[cfg(feature = "cli")]
     pub(crate) fn checked() -> &'static str {
         BUILT_IN.checked.as_deref().expect("the built-in table has a date")
     }

@@ -97,7 +97,6 @@ impl PolicyBuilder {
     }
 
     /// Also reads the tests of a built-in policy.
-    #[cfg(feature = "cli")]
     pub(crate) fn with_tests(self) -> Self {
         Self { root: self.root.with_tests(), ..self }
     }

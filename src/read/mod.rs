@@ -3,7 +3,6 @@
 
 mod ai_sdk;
 mod anthropic;
-#[cfg(feature = "proxy")]
 pub(crate) mod api;
 mod atif;
 mod bedrock;
@@ -21,7 +20,6 @@ mod parts;
 mod pi;
 mod pi_log;
 mod reading_cache;
-#[cfg(feature = "proxy")]
 pub(crate) mod refusal;
 mod request;
 mod request_format;
@@ -29,11 +27,9 @@ mod request_log;
 mod responses;
 pub(crate) mod texts;
 mod usage;
-#[cfg(feature = "proxy")]
 mod usage_stream;
 
 pub(crate) use reading_cache::ReadingCache;
-#[cfg(feature = "proxy")]
 pub(crate) use {usage::ReplyUsage, usage_stream::UsageStream};
 
 use crate::base::{InputError, InputKind, Position, limits};
@@ -60,7 +56,6 @@ pub(crate) fn every_request(bytes: &[u8], format: Option<Format>) -> Result<Docu
 }
 
 /// The one request in a file, bare or in an envelope, and when it was sent. `None` for anything else.
-#[cfg(feature = "cli")]
 pub(crate) fn lone_request(bytes: &[u8]) -> Option<(Document<'_>, Option<crate::base::time::Milliseconds>)> {
     let text = simdutf8::basic::from_utf8(bytes).ok()?;
     let (body, time) = crate::json::inspect(text, request_log::request_in)??;

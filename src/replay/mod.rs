@@ -2,13 +2,11 @@
 //! the simulator watch it.
 
 mod requests;
-#[cfg(feature = "cli")]
 pub(crate) mod scenario;
 pub(crate) mod simulate;
 pub(crate) mod snapshot;
-#[cfg(all(test, feature = "cli"))]
+#[cfg(test)]
 mod tests;
-#[cfg(feature = "cli")]
 pub(crate) mod tuning;
 
 use std::time::Duration;
@@ -96,7 +94,6 @@ impl<'a> Replay<'a> {
 
     /// A hash for each request that a fork or a resumed conversation would repeat. Times stay out of
     /// it, since a fork can write its own.
-    #[cfg(feature = "cli")]
     pub(crate) fn identities(&self) -> Vec<u64> {
         use std::hash::BuildHasher;
         let identity = |logged: &LoggedRequest| {

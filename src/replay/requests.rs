@@ -165,7 +165,7 @@ impl LoggedRequest {
     }
 }
 
-#[cfg(all(test, feature = "cli"))]
+#[cfg(test)]
 mod tests {
     use super::LoggedRequest;
     use crate::conversation::Content;

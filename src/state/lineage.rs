@@ -137,14 +137,12 @@ impl Lineage {
         self.records.last().map(|newest| &**newest)
     }
 
-    #[cfg(feature = "proxy")]
     pub fn own_key(&self) -> Option<Key> {
         self.own.as_ref().map(|own| own.key)
     }
 
     /// The keys of the request and of the shorter one that it extends. Where several records have
     /// one length, the first stands for them all.
-    #[cfg(feature = "proxy")]
     pub fn last_step(&self) -> Option<(Key, Option<Key>)> {
         let own = self.own.as_ref()?;
         let first_of = |length| self.records.iter().find(|record| record.length == length).map(|record| record.key);

@@ -66,3 +66,39 @@ fn only_one_place_calls_the_evaluator() {
     let callers: Vec<_> = all.filter(|(_, code)| calls.is_match(code)).map(|(path, _)| path).collect();
     assert_eq!(callers, [PathBuf::from("src/prune/policy.rs")]);
 }
+
+/// The stages that a feature switches on. The binary's commands differ with the features, so `cli/` has gates inside.
+const HOSTS: [&str; 3] = ["lsp", "proxy", "cli"];
+
+const STILL_GATED: [&str; 3] = ["src/evaluate", "src/prune/bookmark.rs", "src/read/reading_cache.rs"];
+
+/// The conditions on a feature, and the exemptions for dead code that come with them.
+fn gates(code: &str) -> Vec<String> {
+    captures(r#"(\bcfg(?:_attr)?!?\s*\([^\]{;]*\bfeature\s*=|\bdead_code\b)"#, code)
+}
+
+#[test]
+fn no_stage_below_the_hosts_has_a_feature_gate() {
+    for stage in stages().iter().filter(|stage| !HOSTS.contains(&stage.as_str())) {
+        for (path, _) in sources(stage) {
+            // Unit tests count too, so the whole file is read.
+            let gates = gates(&fs::read_to_string(&path).unwrap());
+            let is_exempt = STILL_GATED.iter().any(|exempt| path.starts_with(exempt));
+            assert!(gates.is_empty() || is_exempt, "{} has {gates:?}", path.display());
+        }
+    }
+}
+
+#[test]
+fn no_spelling_hides_a_gate() {
+    for code in [
+        r#"#[cfg(feature = "cli")]"#,
+        "#[cfg(all(\n    test,\n    not(feature = \"cli\")\n))]",
+        r#"#![cfg_attr(feature="cli", inline)]"#,
+        r#"if cfg!(feature = "cli") {}"#,
+        "#[allow(dead_code)]",
+    ] {
+        assert_eq!(gates(code).len(), 1, "{code}");
+    }
+    assert!(gates("#[cfg(unix)] let feature = 1;").is_empty());
+}

@@ -168,7 +168,6 @@ fn is_gate(condition: &Term) -> bool {
 }
 
 /// The rules that the parameters alone keep from ever running.
-#[cfg(feature = "proxy")]
 pub(crate) fn disabled_rules(instructions: &[Instruction], is_shut: bool) -> Vec<&str> {
     let is_always = |condition: &Term, value: bool| assume::value(condition, None) == Some(value);
     let mut names = Vec::new();

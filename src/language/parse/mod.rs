@@ -69,7 +69,6 @@ pub(super) fn value(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Opti
 }
 
 /// Whether a policy has a test, even one with errors.
-#[cfg(feature = "cli")]
 pub(crate) fn has_tests(text: &str) -> bool {
     text.lines().any(|line| starts_statement(line) && Grammar::parse(Rule::TEST, line.trim_start()).is_ok())
 }

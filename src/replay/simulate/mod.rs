@@ -1,22 +1,18 @@
 //! Pricing a log under a policy. `docs/savings.md` gives the method.
 
 mod account;
-#[cfg(feature = "cli")]
 mod comparison;
 mod meter;
 mod misses;
 mod output;
-#[cfg(feature = "cli")]
 mod session;
 mod shapes;
-#[cfg(feature = "cli")]
 mod sources;
 mod totals;
 
 use oxc_index::IndexVec;
 
 pub use totals::Totals;
-#[cfg(feature = "cli")]
 pub(crate) use {
     comparison::{Comparison, Measures},
     session::Session,
@@ -69,7 +65,6 @@ impl<'r> Simulation<'r> {
     }
 
     /// [`Replay::under`], with this simulation unless the guards have changed the log.
-    #[cfg(feature = "cli")]
     pub fn under<T>(&self, policy: &crate::prune::Policy, work: impl FnOnce(&Simulation<'_>, Guarded<'_>) -> T) -> T {
         self.replay.under(policy, |guarded| match guarded.replay.redacted {
             Some(_) => work(&Simulation::new(guarded.replay), guarded),
@@ -84,7 +79,6 @@ impl<'r> Simulation<'r> {
     }
 
     /// The log with no pruning, in the shape of a policy's result.
-    #[cfg(feature = "cli")]
     pub fn unpruned(&self) -> Priced {
         Priced { gross: self.baseline.clone(), net: self.baseline.clone(), ..Priced::default() }
     }

@@ -1,21 +1,15 @@
 //! A log's decisions as short text that a team can commit and review. It holds no text of the
 //! conversation: only times, tool names, sizes and hashes.
 
-#[cfg(feature = "cli")]
 mod coverage;
-#[cfg(feature = "cli")]
 mod difference;
-#[cfg(feature = "cli")]
 mod file;
 
 use std::fmt::Write;
 use std::sync::Arc;
 
-#[cfg(feature = "cli")]
 pub(crate) use coverage::{Coverage, Gaps};
-#[cfg(feature = "cli")]
 pub(crate) use difference::Difference;
-#[cfg(feature = "cli")]
 pub(crate) use file::SnapshotFile;
 
 use crate::base::Digest;
@@ -34,7 +28,6 @@ pub(crate) struct SnapshotWriter<'l> {
 }
 
 /// All that one request did to one item.
-#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `diff` and `review` look at single edits"))]
 pub(crate) struct SnapshotEdit {
     pub request: RequestIndex,
     pub item: ItemName,

@@ -17,7 +17,6 @@ use concordance::{Concordance, TextPlace};
 use phrases::{Phrase, Phrases};
 
 /// A request that is charged for something that pruning had removed.
-#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the page quotes a miss"))]
 pub(crate) struct Miss {
     pub request: RequestIndex,
     /// The tool whose call or result held it, if one did.

@@ -49,6 +49,9 @@ mod prune;
 mod replay;
 
 #[cfg(feature = "cli")]
+mod logs;
+
+#[cfg(feature = "cli")]
 mod lsp;
 
 #[cfg(feature = "proxy")]

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
@@ -87,4 +87,11 @@ pub(crate) fn parse_json5<T: DeserializeOwned>(text: &str) -> Result<T, InputErr
             cause: without_position(&error),
         }
     })
+}
+
+/// An absolute path without links, though its last parts may not exist yet.
+pub(crate) fn resolved(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let resolve = |ancestor: &Path| Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?));
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone())
 }

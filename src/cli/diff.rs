@@ -75,7 +75,7 @@ impl Diff {
     pub fn run(self) -> Result<Status, Failure> {
         let (policies, options) =
             ([self.settings.compile(&self.old)?, self.settings.compile(&self.new)?], self.input.options()?);
-        let files = logs::find(&self.paths);
+        let files = crate::logs::find(&self.paths);
         let mut results = logs::each(&files, &options, self.pauses, |file, log| {
             let simulation = Simulation::new(&log);
             let name = display_name(&file.path);

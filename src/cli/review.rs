@@ -4,13 +4,14 @@ use std::io::{self, BufRead, IsTerminal};
 
 use console::{Key, Term};
 
-use super::logs;
+use super::logs::noting_damage;
 use super::output::{self, BAD, FAINT, Failure, GOOD, STRONG, Status, paint};
 use super::snapshots::{self, Folder, ReplayArguments, Standing};
 use crate::base::wording::printable;
 use crate::conversation::Content;
 use crate::error::Error;
 use crate::evaluate::{Detail, Outcome};
+use crate::logs;
 use crate::replay::snapshot::{Difference, SnapshotFile, SnapshotWriter};
 
 /// Walk through the pending snapshots, and accept or reject each
@@ -114,7 +115,7 @@ impl Review {
             (arguments.policy.compile().map_err(describe)?, arguments.input.options().map_err(describe)?);
         let file = logs::find_one(&self.folder.path.join(&new.input_file)).map_err(|error| error.to_string())?;
         let file = file.ok_or_else(|| format!("{} is gone", new.input_file))?;
-        let bytes = file.read().map_err(|error| error.to_string())?;
+        let bytes = file.read().map(noting_damage).map_err(|error| error.to_string())?;
         let log = arguments.pauses.replay(&bytes, &options).map_err(|error| error.to_string())?;
         let known: foldhash::HashSet<&str> = old.lines().collect();
         let (mut writer, mut samples) = (SnapshotWriter::new(&log), Vec::new());

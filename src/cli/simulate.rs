@@ -7,13 +7,14 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::arguments::{self, InputArguments, Settings};
-use super::logs::{self, LogFile, Provenance};
+use super::logs;
 use super::output::{self, Failure, Status, display_name};
 use super::report::{SavingsReport, Timelines};
 use super::storage::{self, Readers};
 use crate::base::time::{self, Milliseconds};
 use crate::base::wording::counted;
 use crate::evaluate::{self, Detail, Outcome};
+use crate::logs::{LogFile, Provenance};
 use crate::pricing::Models;
 use crate::prune::Policy;
 use crate::replay::Replay;
@@ -74,7 +75,7 @@ struct Replayed {
 impl Simulate {
     pub fn run(self) -> Result<Status, Failure> {
         let (policies, options) = (self.settings.compile_each(&self.policies)?, self.input.options()?);
-        let files = if self.paths.is_empty() { logs::discover(self.since)? } else { logs::find(&self.paths) };
+        let files = if self.paths.is_empty() { logs::discover(self.since)? } else { crate::logs::find(&self.paths) };
         let is_a_log = |path: &&PathBuf| {
             let mut holders = files.iter().flat_map(LogFile::files);
             path.canonicalize().is_ok_and(|path| holders.any(|log| log.canonicalize().is_ok_and(|log| log == path)))

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::arguments::{InputArguments, PolicyArguments};
-use super::logs::{LogFile, Pauses};
+use super::logs::Pauses;
 use super::output::{BAD, FAINT, Failure, GOOD, paint};
 use super::storage::{self, Readers};
-use crate::base::files;
+use crate::base::files::{self, resolved};
 use crate::base::{limits, time};
 use crate::error::Error;
 use crate::language::built_in;
+use crate::logs::LogFile;
 use crate::replay::snapshot::SnapshotFile;
 
 const ACCEPTED: &str = ".snap";
@@ -107,13 +108,6 @@ impl Folder {
         let relative = pathdiff::diff_paths(resolved(path), resolved(&self.path)).unwrap_or_else(|| path.to_owned());
         relative.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
     }
-}
-
-/// An absolute path without links, though its last parts may not exist yet.
-pub(super) fn resolved(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let resolve = |ancestor: &Path| Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?));
-    path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone())
 }
 
 /// A built-in policy's name, or a file's absolute path.

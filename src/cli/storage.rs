@@ -4,11 +4,12 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::logs::{self, LogFile, Provenance};
+use super::logs::noting_damage;
 use super::output::{self, Failure};
 use crate::base::files;
 use crate::base::limits;
 use crate::error::Error;
+use crate::logs::{self, LogFile, Provenance};
 use crate::state::State;
 
 /// A request or a log, from a file or from standard input.
@@ -16,7 +17,8 @@ pub(crate) fn read_input(path: &Path) -> Result<Vec<u8>, Error> {
     if path == "-" {
         files::read_stream(io::stdin().lock(), 0, limits::INPUT_BYTES).map_err(Error::file(Path::new("standard input")))
     } else {
-        logs::find_one(path)?.unwrap_or_else(|| LogFile::plain(path.to_owned(), Provenance::Named)).read_exactly()
+        let log = logs::find_one(path)?.unwrap_or_else(|| LogFile::plain(path.to_owned(), Provenance::Named));
+        log.read_exactly().map(noting_damage)
     }
 }
 

@@ -81,7 +81,7 @@ struct HeldOut {
 impl Tune {
     pub fn run(self) -> Result<Status, Failure> {
         let (policies, options) = (self.candidates()?, self.input.options()?);
-        let files = logs::find(&self.paths);
+        let files = crate::logs::find(&self.paths);
         let results = logs::each(&files, &options, self.pauses, |file, log| {
             let (file, simulation) = (file.path.to_string_lossy(), Simulation::new(&log));
             let session = |policy| {

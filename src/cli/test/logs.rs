@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::{Test, coverage_lines};
+use crate::base::files::resolved;
 use crate::base::wording::{counted, printable};
 use crate::cli::logs;
 use crate::cli::output::{self, BAD, Failure, GOOD, NOTICE, Status, display_name, paint};
@@ -50,7 +51,7 @@ fn is_ci() -> bool {
 impl Test {
     pub(super) fn run_on_logs(self) -> Result<Status, Failure> {
         let (policy, options) = (self.replay.policy.compile()?, self.replay.input.options()?);
-        let files = logs::find(&self.paths);
+        let files = crate::logs::find(&self.paths);
         let mut results = logs::each(&files, &options, self.replay.pauses, |_, log| {
             let (mut writer, mut coverage) = (SnapshotWriter::new(&log), Coverage::default());
             log.under(&policy, |guarded| {
@@ -74,7 +75,7 @@ impl Test {
                 Err(failure) => results.unreadable.push(failure),
             }
         }
-        let expected = files.iter().map(|log| (name_of(&log.path), snapshots::resolved(&log.path))).collect::<Vec<_>>();
+        let expected = files.iter().map(|log| (name_of(&log.path), resolved(&log.path))).collect::<Vec<_>>();
         findings.extend(self.orphans(&label, &expected)?);
 
         let differs = findings.iter().any(|finding| finding.verdict != Agreement::Same);
@@ -121,8 +122,8 @@ impl Test {
         for name in self.folder.names(Standing::Accepted)?.iter().filter(|name| !names.contains(name)) {
             let Ok(Some(snapshot)) = self.folder.read(name, Standing::Accepted) else { continue };
             let log = self.folder.path.join(&snapshot.input_file);
-            let exists = || !matches!(logs::find_one(&log), Ok(None));
-            if snapshot.policy != policy || (exists() && !paths.contains(&snapshots::resolved(&log))) {
+            let exists = || !matches!(crate::logs::find_one(&log), Ok(None));
+            if snapshot.policy != policy || (exists() && !paths.contains(&resolved(&log))) {
                 continue;
             }
             if self.accept {

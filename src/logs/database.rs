@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::file::{Holder, LogFile, Provenance};
+use super::file::{Contents, Holder, LogFile, Provenance};
 use crate::base::{files, limits};
-use crate::cli::output;
 
 #[derive(Clone)]
 pub(super) struct Database {
@@ -84,7 +83,7 @@ fn open(path: &Path) -> rusqlite::Result<Connection> {
 
 impl Database {
     /// The session as its agent would export it.
-    pub fn session(&self, id: &str) -> io::Result<Vec<u8>> {
+    pub fn session(&self, id: &str) -> io::Result<Contents> {
         let read = match self.owner {
             Owner::OpenClaw => openclaw_session,
             Owner::Opencode => opencode_session,
@@ -93,7 +92,7 @@ impl Database {
     }
 }
 
-type Exported = Result<Vec<u8>, Box<dyn std::error::Error + Send + Sync>>;
+type Exported = Result<Contents, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Each row is a line of a pi log, as text or compressed.
 fn openclaw_session(connection: &Connection, id: &str) -> Exported {
@@ -117,7 +116,7 @@ fn openclaw_session(connection: &Connection, id: &str) -> Exported {
         log.push(b'\n');
         log = files::within(log, limits::INPUT_BYTES)?;
     }
-    Ok(log)
+    Ok(log.into())
 }
 
 fn opencode_session(connection: &Connection, id: &str) -> Exported {
@@ -144,10 +143,8 @@ fn opencode_session(connection: &Connection, id: &str) -> Exported {
         log = files::within(log, limits::INPUT_BYTES)?;
     }
     log.extend(b"]}\n");
-    if is_damaged {
-        output::note(&format!("the session {id} has a damaged row, which is left out"));
-    }
-    Ok(log)
+    let damage = is_damaged.then(|| format!("the session {id} has a damaged row, which is left out"));
+    Ok(Contents { bytes: log, damage })
 }
 
 fn separator(list: &[u8]) -> &'static str {

@@ -29,8 +29,8 @@ struct Trail {
 
 impl Trail {
     fn of(log: &LogFile) -> Option<Self> {
-        let bytes = log.is_json().then(|| log.read().ok())??;
-        let (document, time) = read::lone_request(&bytes)?;
+        let contents = log.is_json().then(|| log.read().ok())??;
+        let (document, time) = read::lone_request(&contents.bytes)?;
         let mut histories: Vec<_> =
             state::fingerprints(&document, Default::default()).iter().map(|node| node.key.history).collect();
         histories.dedup();

@@ -7,28 +7,41 @@ use super::database;
 use super::file::{LogFile, Provenance};
 use super::find::{once_each, under};
 use crate::base::time::Milliseconds;
-use crate::base::wording::counted;
-use crate::cli::output::{self, Failure, display_name};
 
-/// An agent's folder, and the logs in it.
+/// What a search of the agents' folders found.
+pub(crate) struct Discovery {
+    pub logs: Vec<LogFile>,
+    pub searched: Vec<SearchedFolder>,
+    /// Each environment variable that names a path which does not exist, with that path.
+    pub missing_paths: Vec<(&'static str, PathBuf)>,
+}
+
+pub(crate) struct SearchedFolder {
+    pub agent: &'static str,
+    pub folder: PathBuf,
+    /// How many of its logs were in no folder before it.
+    pub new_logs: usize,
+}
+
+/// An agent's folder, and the way to list the logs in it.
 struct Place {
     agent: &'static str,
     folder: PathBuf,
     logs: fn(&Path) -> Vec<LogFile>,
 }
 
-fn places() -> Vec<Place> {
+fn places(missing_paths: &mut Vec<(&'static str, PathBuf)>) -> Vec<Place> {
     let home = std::env::home_dir().unwrap_or_default();
-    let variable = |name: &str| {
+    let mut variable = |name: &'static str| {
         let path = PathBuf::from(std::env::var_os(name).filter(|value| !value.is_empty())?);
         let path = path.strip_prefix("~").map_or_else(|_| path.clone(), |rest| home.join(rest));
         if !path.exists() && name != "XDG_DATA_HOME" {
-            output::note(&format!("{name} names {}, which does not exist", display_name(&path)));
+            missing_paths.push((name, path.clone()));
         }
         Some(path)
     };
     let mut places = Vec::new();
-    let mut add = |agent, logs: fn(&Path) -> Vec<LogFile>, usual: &[&str], moved: &[(&str, &str)]| {
+    let mut add = |agent, logs: fn(&Path) -> Vec<LogFile>, usual: &[&str], moved: &[(&'static str, &str)]| {
         let moved = moved.iter().filter_map(|(name, within)| Some(variable(name)?.join(within)));
         let folders = moved.chain(usual.iter().map(|usual| home.join(usual)));
         places.extend(folders.map(|folder| Place { agent, folder: folder.components().collect(), logs }));
@@ -52,32 +65,18 @@ fn places() -> Vec<Place> {
     places
 }
 
-/// Finds this user's logs that have changed since some moment, and says where.
-pub(crate) fn discover(since: Option<Milliseconds>) -> Result<Vec<LogFile>, Failure> {
-    let (places, mut all) = (places(), Vec::new());
-    for place in &places {
-        let known = all.len();
+/// Finds this user's logs that have changed since some moment.
+pub(crate) fn discover(since: Option<Milliseconds>) -> Discovery {
+    let (mut logs, mut searched, mut missing_paths) = (Vec::new(), Vec::new(), Vec::new());
+    for place in places(&mut missing_paths) {
+        let known = logs.len();
         let is_recent = |log: &LogFile| log.changed.is_none_or(|changed| Some(changed) >= since);
-        all.extend((place.logs)(&place.folder).into_iter().filter(|log| log.size > 0 && is_recent(log)));
-        all = once_each(all);
-        if all.len() > known {
-            output::tell(format!(
-                "found {} of {} in {}",
-                counted(all.len() - known, "log"),
-                place.agent,
-                display_name(&place.folder)
-            ));
-        }
+        logs.extend((place.logs)(&place.folder).into_iter().filter(|log| log.size > 0 && is_recent(log)));
+        logs = once_each(logs);
+        let new_logs = logs.len().saturating_sub(known);
+        searched.push(SearchedFolder { agent: place.agent, folder: place.folder, new_logs });
     }
-    if all.is_empty() {
-        let folders: Vec<_> = places.iter().map(|place| display_name(&place.folder)).collect();
-        let recent = if since.is_some() { " that recent" } else { "" };
-        return Err(Failure::usage(format!(
-            "found no logs{recent} in {}; name a log or a folder of them",
-            folders.join(", ")
-        )));
-    }
-    Ok(all)
+    Discovery { logs, searched, missing_paths }
 }
 
 fn within(path: &Path, is_wanted: impl Fn(&str) -> bool) -> Vec<LogFile> {
@@ -105,7 +104,7 @@ fn openclaw(agents: &Path) -> Vec<LogFile> {
     children(agents).into_iter().flat_map(of_agent).collect()
 }
 
-/// Its folder, or its database.
+/// `path` is opencode's folder, or one database.
 fn opencode(path: &Path) -> Vec<LogFile> {
     let mut databases = children(path);
     databases.retain(|file| file.file_name().is_some_and(|name| database::has_known_name(&name.to_string_lossy())));

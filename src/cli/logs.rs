@@ -1,28 +1,17 @@
-//! Going through the logs that a command names, on all cores.
-
-mod database;
-mod discovery;
-mod file;
-mod find;
-mod repeats;
-mod request_files;
+//! The options, the progress bar and the notes of the commands that read logs.
 
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use rayon::iter::{ParallelBridge, ParallelIterator};
-
-pub(super) use discovery::discover;
-pub(super) use file::{LogFile, Provenance};
-pub(super) use find::{find, find_one};
 
 use super::arguments;
 use super::output::{self, Failure, Status, display_name};
-use crate::base::InputKind;
+use crate::base::time::Milliseconds;
+use crate::base::wording::counted;
 use crate::error::Error;
 use crate::evaluate::Options;
+use crate::logs::{self, Contents, LogFile, Provenance, Reading};
 use crate::replay::Replay;
-use repeats::Repeats;
 
 /// Times for logs that have none.
 #[derive(clap::Args, Clone, Copy)]
@@ -60,15 +49,7 @@ impl<T> Results<'_, T> {
     }
 }
 
-/// What became of one file.
-enum Reading<T> {
-    Done(T),
-    Empty,
-    NoConversation,
-    Failed(Error),
-}
-
-/// Reads each log once and hands it to `work`. Only one log for each core is in memory at a time.
+/// Hands each log to `work`, under a progress bar, and says which logs were left out.
 pub(super) fn each<'f, T: Send>(
     logs: &'f [LogFile],
     options: &Options,
@@ -78,26 +59,14 @@ pub(super) fn each<'f, T: Send>(
     let style =
         ProgressStyle::with_template("{wide_bar} {pos}/{len} logs").unwrap_or_else(|_| ProgressStyle::default_bar());
     let progress = ProgressBar::new(logs.len() as u64).with_style(style);
-    // The largest go first, so that no core is left with one of them at the end.
-    let mut queue: Vec<_> = logs.iter().enumerate().collect();
-    queue.sort_by_key(|(_, log)| std::cmp::Reverse(log.size));
-    let repeats = Repeats::default();
-    let outcomes = queue.into_iter().enumerate().par_bridge().map(|(place, (index, log))| {
-        let turn = repeats.turn(place);
-        let work = |mut replay: Replay<'_>| {
-            turn.mark(&mut replay);
-            work(log, replay)
-        };
-        (index, log, one(log, options, pauses, work))
-    });
-    let mut outcomes: Vec<_> = outcomes.inspect(|_| progress.inc(1)).collect();
+    let outcomes = logs::read_each(logs, |bytes| pauses.replay(bytes, options), work, || progress.inc(1));
     progress.finish_and_clear();
-    outcomes.sort_by_key(|(index, ..)| *index);
 
     let mut results = Results { read: Vec::new(), unreadable: Vec::new() };
-    for (_, log, outcome) in outcomes {
-        let name = display_name(&log.path);
-        match outcome {
+    for outcome in outcomes {
+        let (log, name) = (outcome.log, display_name(&outcome.log.path));
+        outcome.damage.iter().for_each(|damage| output::note(damage));
+        match outcome.reading {
             Reading::Done(done) => results.read.push((log, done)),
             Reading::Empty => {}
             Reading::NoConversation if log.provenance == Provenance::Discovered => {}
@@ -117,23 +86,29 @@ pub(super) fn each<'f, T: Send>(
     Ok(results)
 }
 
-fn one<T>(log: &LogFile, options: &Options, pauses: Pauses, work: impl FnOnce(Replay<'_>) -> T) -> Reading<T> {
-    let bytes = match log.read() {
-        Ok(bytes) => bytes,
-        Err(error) => return Reading::Failed(error),
-    };
-    let is_blank = || bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii().is_empty();
-    if log.provenance != Provenance::Named && is_blank() {
-        return Reading::Empty;
+/// A log's bytes, after a note on any damage to it.
+pub(super) fn noting_damage(contents: Contents) -> Vec<u8> {
+    contents.damage.iter().for_each(|damage| output::note(damage));
+    contents.bytes
+}
+
+/// Finds this user's logs that have changed since some moment, and says where they are.
+pub(super) fn discover(since: Option<Milliseconds>) -> Result<Vec<LogFile>, Failure> {
+    let found = logs::discover(since);
+    for (variable, path) in &found.missing_paths {
+        output::note(&format!("{variable} names {}, which does not exist", display_name(path)));
     }
-    // Harnesses keep indexes and settings beside their logs.
-    let may_be_other_json =
-        log.provenance == Provenance::Discovered || (log.provenance == Provenance::InFolder && log.is_json());
-    let holds_no_conversation =
-        || matches!(Replay::new(&bytes, &Options::default()), Err(Error::Input { kind: InputKind::Content, .. }));
-    match pauses.replay(&bytes, options) {
-        Ok(replay) => Reading::Done(work(replay)),
-        Err(_) if may_be_other_json && holds_no_conversation() => Reading::NoConversation,
-        Err(error) => Reading::Failed(error),
+    for searched in found.searched.iter().filter(|searched| searched.new_logs > 0) {
+        let (logs, folder) = (counted(searched.new_logs, "log"), display_name(&searched.folder));
+        output::tell(format!("found {logs} of {} in {folder}", searched.agent));
     }
+    if found.logs.is_empty() {
+        let folders: Vec<_> = found.searched.iter().map(|searched| display_name(&searched.folder)).collect();
+        let recent = if since.is_some() { " that recent" } else { "" };
+        return Err(Failure::usage(format!(
+            "found no logs{recent} in {}; name a log or a folder of them",
+            folders.join(", ")
+        )));
+    }
+    Ok(found.logs)
 }

@@ -10,7 +10,7 @@ use crate::base::{files, limits};
 use crate::error::Error;
 use crate::read;
 
-/// How a log came to be read, which decides how much fuss is made if it is none.
+/// How a file came to be read. That decides whether one that is no log is an error, a note or passed over.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Provenance {
     Named,
@@ -20,16 +20,30 @@ pub(crate) enum Provenance {
 }
 
 pub(crate) struct LogFile {
-    /// What reports and snapshots call it. Only a plain log is a file of this name.
+    /// The name of the log in reports and snapshots. Only a plain log is a file of this name.
     pub path: PathBuf,
     pub provenance: Provenance,
-    /// Only to put the largest first.
+    /// The log's size in bytes, or a guess. It only serves to put the largest first.
     pub(super) size: u64,
-    /// No request in it is newer.
+    /// When the log last changed, so no request in it is newer.
     pub changed: Option<Milliseconds>,
     pub(super) holder: Holder,
 }
 
+/// The bytes of a log.
+pub(crate) struct Contents {
+    pub bytes: Vec<u8>,
+    /// A note for the user, if a part of the log was damaged and is not among the bytes.
+    pub damage: Option<String>,
+}
+
+impl From<Vec<u8>> for Contents {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, damage: None }
+    }
+}
+
+/// Where a log's bytes are.
 pub(super) enum Holder {
     File,
     Session(Database, String),
@@ -54,7 +68,7 @@ impl LogFile {
         matches!(self.holder, Holder::File) && has_extension(&self.path, "json")
     }
 
-    /// The files that hold it.
+    /// The files that hold the log.
     pub fn files(&self) -> &[PathBuf] {
         match &self.holder {
             Holder::File | Holder::Unlisted(_) => std::slice::from_ref(&self.path),
@@ -63,14 +77,15 @@ impl LogFile {
         }
     }
 
-    /// For a replay, which gives nothing back and so may blank what a crash has cut.
-    pub fn read(&self) -> Result<Vec<u8>, Error> {
-        let bytes = self.read_exactly()?;
+    /// The log with any character blanked that a crash has cut in two. That suits a replay, which writes no log back.
+    pub fn read(&self) -> Result<Contents, Error> {
+        let Contents { bytes, damage } = self.read_exactly()?;
         let is_text = simdutf8::basic::from_utf8(&bytes).is_ok();
-        Ok(if is_text { bytes } else { read::with_cut_characters_blanked(&bytes).unwrap_or(bytes) })
+        let bytes = if is_text { bytes } else { read::with_cut_characters_blanked(&bytes).unwrap_or(bytes) };
+        Ok(Contents { bytes, damage })
     }
 
-    pub fn read_exactly(&self) -> Result<Vec<u8>, Error> {
+    pub fn read_exactly(&self) -> Result<Contents, Error> {
         let limit = limits::INPUT_BYTES;
         let bytes = match &self.holder {
             Holder::File if has_extension(&self.path, "zst") => {
@@ -80,7 +95,7 @@ impl LogFile {
                 Err(io::Error::other("no such session; `secateur simulate --logs` on the database lists them"))
             }
             Holder::File => files::read(&self.path, limit),
-            Holder::Session(database, id) => database.session(id),
+            Holder::Session(database, id) => return database.session(id).map_err(Error::file(&self.path)),
             Holder::Requests(paths) => paths.iter().try_fold(Vec::new(), |mut all, path| {
                 let request = files::read(path, limit)?;
                 all.extend(request.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&request));
@@ -89,6 +104,6 @@ impl LogFile {
             }),
             Holder::Unlisted(cause) => Err(io::Error::other(cause.clone())),
         };
-        bytes.map_err(Error::file(&self.path))
+        bytes.map(Contents::from).map_err(Error::file(&self.path))
     }
 }

@@ -1,4 +1,4 @@
-//! Finding the logs that a command names.
+//! Finding the logs that some paths name.
 
 use std::path::{Path, PathBuf};
 
@@ -6,6 +6,7 @@ use walkdir::WalkDir;
 
 use super::file::{LogFile, Provenance, has_extension};
 use super::{database, request_files};
+use crate::base::files;
 use crate::error::Error;
 
 /// How the names end of the indexes and settings that agents keep beside their logs.
@@ -54,7 +55,7 @@ pub(crate) fn find_one(path: &Path) -> Result<Option<LogFile>, Error> {
     }
 }
 
-/// A log that is no file of its own.
+/// The log at a path that names no file: a database's session, or a group of request files.
 fn member_at(path: &Path) -> Option<LogFile> {
     let parent = path.parent().filter(|_| !path.exists())?;
     let siblings = if database::is_database(parent) {
@@ -104,6 +105,6 @@ pub(super) fn under(path: &Path, provenance_within: Provenance, is_wanted: impl 
 
 pub(super) fn once_each(mut logs: Vec<LogFile>) -> Vec<LogFile> {
     let mut seen = foldhash::HashSet::default();
-    logs.retain(|log| seen.insert(crate::cli::snapshots::resolved(&log.path)));
+    logs.retain(|log| seen.insert(files::resolved(&log.path)));
     logs
 }

@@ -12,7 +12,7 @@ use crate::base::wording::{counted, printable};
 use crate::language::{built_in, quote};
 use crate::prune::Policy;
 use crate::replay::simulate::{Measures, Simulation};
-use crate::replay::tuning::{self, Halves};
+use crate::replay::tuning::{Halves, HeldOut, Verdict, Warning};
 
 /// Search a policy's parameters on half of your logs, and report on the other half
 ///
@@ -55,27 +55,20 @@ struct Variation {
 
 #[derive(Serialize)]
 struct Trial {
-    /// The `set` statements that tell it from the policy as it is.
+    /// The `set` statements that tell this candidate from the policy as it is.
     settings: Vec<String>,
     choosing: Measures,
 }
 
 #[derive(Serialize)]
 struct TuningReport {
-    /// The first is the policy as it is.
+    /// The first candidate is the policy as it is.
     candidates: Vec<Trial>,
     chosen: usize,
-    /// Only for those two, so that nobody is tempted to choose by these.
     held_out: HeldOut,
     parted_by: &'static str,
     warning: Option<String>,
     policy: String,
-}
-
-#[derive(Serialize)]
-struct HeldOut {
-    as_it_is: Measures,
-    chosen: Measures,
 }
 
 impl Tune {
@@ -129,29 +122,15 @@ impl Tune {
     }
 
     fn report(&self, policies: &[Policy], halves: &Halves<'_>) -> Result<TuningReport, Failure> {
-        let candidate =
-            |(index, policy)| Trial { settings: differences(policy, &policies[0]), choosing: halves.choosing(index) };
-        let candidates: Vec<Trial> = policies.iter().enumerate().map(candidate).collect();
-        let best = tuning::best(candidates.iter().map(|candidate| &candidate.choosing.totals), self.max_misses);
-        let chosen = best.unwrap_or(0);
-        let held_out = HeldOut { as_it_is: halves.held_out(0), chosen: halves.held_out(chosen) };
-        let (ceiling, before, after) = (miss_rate(self.max_misses), held_out.as_it_is.totals, held_out.chosen.totals);
-        let warning = if best.is_none() {
-            Some(format!("no values keep misses at or under {ceiling}, so none were changed"))
-        } else if after.miss_rate > self.max_misses {
-            Some(format!("on the held-out logs, misses are over {ceiling}, so no values were changed"))
-        } else if chosen > 0 && after.net_saving <= before.net_saving {
-            Some("on the held-out logs, the policy as it is does no worse, so no values were changed".to_owned())
-        } else if after.net_saving < Some(0.0) {
-            Some("on the held-out logs, no pruning is cheaper".to_owned())
-        } else {
-            None
-        };
-        let has_held = after.miss_rate <= self.max_misses && after.net_saving > before.net_saving;
+        let Verdict { choosing, chosen, held_out, recommended, warning } =
+            Verdict::of(halves, policies.len(), self.max_misses);
+        let trial = |(policy, choosing)| Trial { settings: differences(policy, &policies[0]), choosing };
+        let candidates: Vec<Trial> = policies.iter().zip(choosing).map(trial).collect();
+        let ceiling = miss_rate(self.max_misses);
+        let warning = warning.map(|warning| describe(warning, &ceiling));
         let mut report =
             TuningReport { candidates, chosen, held_out, parted_by: halves.parted_by, warning, policy: String::new() };
-        let statements =
-            differences(&policies[if has_held { chosen } else { 0 }], &Settings::default().compile(&self.policy)?);
+        let statements = differences(&policies[recommended], &Settings::default().compile(&self.policy)?);
         let statements: String = statements.iter().map(|statement| format!("set {statement}\n")).collect();
         let (mut comments, projects) = (report.comments(&ceiling), halves.held_out_projects().join(", "));
         let remarks = [
@@ -205,6 +184,17 @@ impl TuningReport {
         ]);
         lines.extend(listed.map(|(_, index)| row(index, &self.candidates[index].choosing)));
         lines.iter().map(|line| format!("# {}", printable(line)).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+    }
+}
+
+fn describe(warning: Warning, ceiling: &str) -> String {
+    match warning {
+        Warning::NoneUnderCeiling => format!("no values keep misses at or under {ceiling}, so none were changed"),
+        Warning::OverCeiling => format!("on the held-out logs, misses are over {ceiling}, so no values were changed"),
+        Warning::NoBetter => {
+            "on the held-out logs, the policy as it is does no worse, so no values were changed".to_owned()
+        }
+        Warning::PruningLoses => "on the held-out logs, no pruning is cheaper".to_owned(),
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Serialize;
+
 use super::simulate::{Measures, Session, Totals};
 
-/// Each log has a session for each candidate.
+/// The logs, parted into those to choose on and those to check the choice on. Each log has a session for each candidate.
 pub(crate) struct Halves<'h> {
     choosing: Vec<&'h [Session]>,
     held_out: Vec<&'h [Session]>,
@@ -17,8 +19,8 @@ fn cost(logs: &[&[Session]]) -> f64 {
 }
 
 impl<'h> Halves<'h> {
-    /// They depend on the cost without pruning alone, and so on no candidate. `None` if one would be
-    /// too small to show anything.
+    /// Parts the logs by their cost without pruning, so that no candidate bears on the halves. `None` if one
+    /// half would be too small to show anything.
     pub fn of(logs: &[&'h [Session]]) -> Option<Self> {
         const LEAST_SHARE: f64 = 0.2;
         let is_even = |halves: &Self| cost(&halves.held_out).min(cost(&halves.choosing)) > LEAST_SHARE * cost(logs);
@@ -26,7 +28,7 @@ impl<'h> Halves<'h> {
         [by_project, Self::parted(logs, "log", |session| &session.file)].into_iter().find(is_even)
     }
 
-    /// The costliest group first, each goes to the half that has less.
+    /// Gives each group of logs, the costliest first, to the half that has cost less so far.
     fn parted(logs: &[&'h [Session]], parted_by: &'static str, group_of: fn(&Session) -> &str) -> Self {
         let mut groups = BTreeMap::<&str, Vec<&'h [Session]>>::new();
         for sessions in logs.iter().filter(|sessions| sessions[0].totals.baseline_cost > Some(0.0)) {
@@ -43,7 +45,7 @@ impl<'h> Halves<'h> {
         halves
     }
 
-    pub fn choosing(&self, candidate: usize) -> Measures {
+    fn choosing(&self, candidate: usize) -> Measures {
         Measures::of(self.choosing.iter().map(|sessions| &sessions[candidate]))
     }
 
@@ -52,13 +54,65 @@ impl<'h> Halves<'h> {
         projects.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    pub fn held_out(&self, candidate: usize) -> Measures {
+    fn held_out(&self, candidate: usize) -> Measures {
         Measures::of(self.held_out.iter().map(|sessions| &sessions[candidate]))
     }
 }
 
+/// Which candidate is best, and whether that holds on the held-out logs. Candidate 0 is the policy as it is.
+pub(crate) struct Verdict {
+    /// Each candidate's measures on the logs that the choice was made on.
+    pub choosing: Vec<Measures>,
+    /// The best candidate on those logs.
+    pub chosen: usize,
+    pub held_out: HeldOut,
+    /// The candidate to use: the chosen one if it beats the policy as it is on the held-out logs too, and else 0.
+    pub recommended: usize,
+    pub warning: Option<Warning>,
+}
+
+/// Measures on the held-out logs. The other candidates have none, so that nobody is tempted to choose by these.
+#[derive(Serialize)]
+pub(crate) struct HeldOut {
+    pub as_it_is: Measures,
+    pub chosen: Measures,
+}
+
+/// Why a choice is not to be trusted. All but the first are about the held-out logs.
+#[derive(Clone, Copy)]
+pub(crate) enum Warning {
+    NoneUnderCeiling,
+    OverCeiling,
+    NoBetter,
+    PruningLoses,
+}
+
+impl Verdict {
+    /// `most_misses` is the ceiling on misses, as a share of requests.
+    pub fn of(halves: &Halves<'_>, candidates: usize, most_misses: f64) -> Self {
+        let choosing: Vec<Measures> = (0..candidates).map(|candidate| halves.choosing(candidate)).collect();
+        let best = best(choosing.iter().map(|measures| &measures.totals), most_misses);
+        let chosen = best.unwrap_or(0);
+        let held_out = HeldOut { as_it_is: halves.held_out(0), chosen: halves.held_out(chosen) };
+        let (before, after) = (held_out.as_it_is.totals, held_out.chosen.totals);
+        let warning = if best.is_none() {
+            Some(Warning::NoneUnderCeiling)
+        } else if after.miss_rate > most_misses {
+            Some(Warning::OverCeiling)
+        } else if chosen > 0 && after.net_saving <= before.net_saving {
+            Some(Warning::NoBetter)
+        } else if after.net_saving < Some(0.0) {
+            Some(Warning::PruningLoses)
+        } else {
+            None
+        };
+        let has_held = after.miss_rate <= most_misses && after.net_saving > before.net_saving;
+        Self { choosing, chosen, held_out, recommended: if has_held { chosen } else { 0 }, warning }
+    }
+}
+
 /// The candidate that saves most within the ceiling on misses, and of equals the first.
-pub(crate) fn best<'t>(candidates: impl Iterator<Item = &'t Totals>, most_misses: f64) -> Option<usize> {
+fn best<'t>(candidates: impl Iterator<Item = &'t Totals>, most_misses: f64) -> Option<usize> {
     let allowed = candidates.enumerate().filter(|(_, totals)| totals.miss_rate <= most_misses);
     allowed.reduce(|best, next| if next.1.net_saving > best.1.net_saving { next } else { best }).map(|(index, _)| index)
 }

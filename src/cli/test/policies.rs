@@ -7,24 +7,14 @@ use crate::base::wording::{counted, printable};
 use crate::cli::output::{self, BAD, FAINT, Failure, GOOD, Status, paint};
 use crate::cli::policy_files;
 use crate::evaluate::Options;
-use crate::replay::scenario::{self, JudgedRequest};
-use crate::replay::snapshot::{Coverage, Gaps};
+use crate::replay::scenario::{self, TestRun};
+use crate::replay::snapshot::Gaps;
 
 #[derive(Serialize)]
 struct TestedPolicy {
     policy: String,
     tests: Vec<TestRun>,
     coverage: Gaps,
-}
-
-#[derive(Serialize)]
-struct TestRun {
-    name: String,
-    line: usize,
-    passed: bool,
-    /// Why it could not run.
-    error: Option<String>,
-    requests: Vec<JudgedRequest>,
 }
 
 impl Test {
@@ -54,26 +44,8 @@ impl Test {
     }
 
     fn run_policy(&self, name: &str, options: &Options) -> Result<TestedPolicy, Failure> {
-        let builder = self.replay.policy.settings.builder(name)?.with_tests();
-        let (policy, mut coverage, mut tests) = (builder.compile_for(None)?, Coverage::default(), Vec::new());
-        for (index, scenario) in policy.program.scenarios.iter().enumerate() {
-            let set_up = scenario.has_settings.then(|| builder.compile_for(Some(index))).transpose()?;
-            let policy = set_up.as_ref().unwrap_or(&policy);
-            let (requests, error) =
-                match scenario::run(policy, &policy.program.scenarios[index], options, &mut coverage) {
-                    Ok(requests) => (requests, None),
-                    Err(error) => (Vec::new(), Some(error.to_string())),
-                };
-            let passed = error.is_none() && requests.iter().all(|request| request.failures.is_empty());
-            tests.push(TestRun {
-                name: scenario.name.clone(),
-                line: scenario.span.start.line,
-                passed,
-                error,
-                requests,
-            });
-        }
-        Ok(TestedPolicy { policy: name.to_owned(), tests, coverage: coverage.gaps(&policy.program, true) })
+        let (tests, coverage) = scenario::run_tests(self.replay.policy.settings.builder(name)?, options)?;
+        Ok(TestedPolicy { policy: name.to_owned(), tests, coverage })
     }
 }
 

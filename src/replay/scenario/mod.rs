@@ -2,6 +2,7 @@
 
 mod filler;
 mod script;
+mod suite;
 
 use serde::Serialize;
 
@@ -16,6 +17,7 @@ use crate::prune::Policy;
 use crate::read;
 use crate::state::State;
 use script::Script;
+pub(crate) use suite::{TestRun, run_tests};
 
 /// A request that some `expect` is about.
 #[derive(Serialize)]
@@ -36,8 +38,8 @@ pub(crate) struct FailedExpectation {
     pub evidence: Vec<String>,
 }
 
-/// The options give what the test itself does not.
-pub(crate) fn run(
+/// Runs one test. The options give the model and the window where the test names none.
+fn run(
     policy: &Policy,
     scenario: &Scenario,
     options: &Options,

@@ -31,7 +31,7 @@ pub(super) struct Ledger {
     store_is_up: AtomicBool,
     /// No later success makes up for that, but another store does.
     store_is_damaged: AtomicBool,
-    /// Only such a store is searched for those records, which takes hashes of its own.
+    /// Records of version 1 take hashes of their own to find, so only a store that holds some is searched for them.
     store_holds_version_1: AtomicBool,
     /// What the store last gave as the mark of its data. Held while the store is looked after.
     store_mark: Mutex<Option<String>>,
@@ -341,11 +341,13 @@ impl state::Records for Search<'_> {
         keys
     }
 
-    fn may_hold_version_1(&self) -> bool {
-        self.ledger.store_holds_version_1.load(Ordering::Relaxed)
+    fn version_1(&self) -> Option<&dyn version_1::Source> {
+        self.ledger.store_holds_version_1.load(Ordering::Relaxed).then_some(self)
     }
+}
 
-    fn version_1(&self, histories: &[Digest]) -> Vec<version_1::OldRecord> {
+impl version_1::Source for Search<'_> {
+    fn find(&self, histories: &[Digest]) -> Vec<version_1::OldRecord> {
         let loaded = self.ask(|store| store.load_version_1(histories)).into_iter();
         loaded.filter_map(|(history, record)| self.sound(Key { history, ..Key::default() }, record)).collect()
     }

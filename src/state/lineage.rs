@@ -24,7 +24,7 @@ pub(crate) enum Novelty {
     #[default]
     New,
     Repeat,
-    /// It matches a record of version 1, which cannot say whether the results are the same.
+    /// The request matches a record that was adopted just now, and that cannot say whether the results are the same.
     MaybeRepeat,
 }
 
@@ -32,7 +32,7 @@ pub(crate) enum Novelty {
 pub(crate) struct Lineage {
     /// Oldest first. For a repeat, the last is the request's own.
     pub records: Vec<Arc<Record>>,
-    /// Those among them that are not stored yet: they come from version 1, or from a server's thread.
+    /// The records that are not stored yet, because they were migrated or come from a server's thread just now.
     pub adopted: Vec<Arc<Record>>,
     pub novelty: Novelty,
     /// It reaches from the conversation's first record to the request that the newest reply answered,
@@ -46,7 +46,7 @@ pub(crate) struct Lineage {
     /// says nothing about this one, so it is recorded only if it is edited.
     is_anonymous: bool,
     /// The messages at which the request differs from all that the records saw.
-    changed: Vec<Ordinal>,
+    pub(super) changed: Vec<Ordinal>,
 }
 
 /// A record and its ancestors, oldest first, as far as they are still stored.
@@ -83,9 +83,7 @@ impl Lineage {
         } else if let Some(best) = resemblance::best(records, outline, exact.as_deref()) {
             (lineage.records, lineage.changed) = (best.records, best.changed);
         }
-        if !is_settled || lineage.newest().is_none_or(|newest| newest.migrated) {
-            lineage.adopt_version_1(records, outline, dispatch.binding);
-        }
+        version_1::migrate(&mut lineage, is_settled, records, outline, dispatch.binding);
         lineage.completed(records, outline, dispatch)
     }
 
@@ -150,7 +148,7 @@ impl Lineage {
         Some((first_of(own.length).unwrap_or(own.key), parent.and_then(|parent| first_of(parent.length))))
     }
 
-    fn length(&self) -> usize {
+    pub(super) fn length(&self) -> usize {
         self.newest().map_or(0, |newest| newest.length)
     }
 
@@ -211,33 +209,11 @@ impl Lineage {
     }
 
     /// Makes a record of another kind the newest one, as a request of the first `length` messages.
-    fn adopt(&mut self, outline: &Outline<'_>, length: usize, binding: Binding, other: Record) {
+    pub(super) fn adopt(&mut self, outline: &Outline<'_>, length: usize, binding: Binding, other: Record) {
         let Record { key, parent, witnesses, .. } = self.child(outline, length, binding);
         let record = Arc::new(Record { key, parent, length, witnesses, ..other });
         self.adopted.push(Arc::clone(&record));
         self.records.push(record);
-    }
-
-    /// Takes the lineage of version 1 in place of this one, if it explains the request better.
-    fn adopt_version_1(&mut self, records: &dyn Records, outline: &Outline<'_>, binding: Binding) {
-        let migrated = version_1::migrated_lineage(records, outline);
-        let Some(length) = migrated.last().map(|newest| newest.length) else { return };
-        let is_longer = length > self.length() || (length == self.length() && !self.changed.is_empty());
-        // An edit was made to the very result that this lineage would take for one that the client has cleared.
-        let mut edits = migrated.iter().flat_map(|record| &record.edits);
-        let knows_a_changed_result = edits.any(|edit| self.changed.binary_search(&edit.message).is_ok());
-        if !is_longer && !knows_a_changed_result {
-            return;
-        }
-        *self = Self::default();
-        // An earlier request may have migrated the first of them already.
-        let keys: Vec<Key> = migrated.iter().map(|record| outline.key(Ordinal::new(record.length - 1))).collect();
-        self.records = records.last_of(&keys).map_or_else(Vec::new, |stored| with_ancestors(records, stored));
-        for record in migrated {
-            if record.length > self.length() {
-                self.adopt(outline, record.length, binding, record);
-            }
-        }
     }
 
     /// A client that has lost its thread sends the whole history, which must be what the thread had.

@@ -39,16 +39,13 @@ pub(crate) trait Records {
     /// The keys of the records with one of these histories. Beyond the `most` for each, any may be left out.
     fn look_alikes(&self, histories: &[Digest], most: usize) -> Vec<Key>;
 
-    /// If not, the hashes by which a thread's requests are known need not be worked out.
+    /// Whether any record may be of a server's thread. If none is, the hashes that find those are not worked out.
     fn may_hold_threads(&self) -> bool {
         true
     }
 
-    /// If not, the hashes of version 1 need not be worked out.
-    fn may_hold_version_1(&self) -> bool;
-
-    /// Those of the records that exist.
-    fn version_1(&self, histories: &[Digest]) -> Vec<version_1::OldRecord>;
+    /// The records of format version 1, unless there is certain to be none.
+    fn version_1(&self) -> Option<&dyn version_1::Source>;
 }
 
 /// The edits that earlier requests made, so that later ones carry the same bytes.
@@ -61,7 +58,7 @@ pub struct State {
     has_threads: bool,
     by_key: HashMap<Key, usize>,
     by_history: OnceLock<HashMap<Digest, SmallVec<[usize; 1]>>>,
-    version_1: std::collections::BTreeMap<Digest, version_1::OldRecord>,
+    version_1: version_1::OldRecords,
 }
 
 impl State {
@@ -84,8 +81,7 @@ impl State {
     pub fn merge_json(&mut self, bytes: &[u8]) -> Result<(), Error> {
         let (slots, old_records) = stored::read(bytes)?;
         require_parents(slots.iter().map(|slot| (slot.key, slot.parent)), |key| self.place_of(*key).is_some())?;
-        let old_links = old_records.iter().map(|record| (record.history, record.parent));
-        require_parents(old_links, |history| self.version_1.contains_key(history))?;
+        self.version_1.merge(old_records)?;
 
         // A whole state has its clocks in step already, so its records need not be looked at.
         if self.slots.is_empty() && slots.iter().all(Slot::is_unparsed) {
@@ -93,23 +89,18 @@ impl State {
         } else {
             slots.iter().filter_map(Slot::record).for_each(|record| self.insert(Arc::clone(record)));
         }
-        for record in old_records {
-            let repeated = record.repeated;
-            let first = self.version_1.entry(record.history).or_insert(record);
-            first.repeated = first.repeated.max(repeated);
-        }
         Ok(())
     }
 
     /// The state as JSON, with its format version.
     pub fn to_json(&self) -> String {
-        stored::write(&self.slots, self.version_1.values().collect())
+        stored::write(&self.slots, &self.version_1)
     }
 
     /// Forgets each request that has been neither sent nor extended since some moment, and returns
     /// how many those were. If such a conversation does go on, it has lost its edits.
     pub fn forget_before(&mut self, moment: SystemTime) -> usize {
-        let (moment, before) = (time::since_epoch(moment), self.slots.len() + self.version_1.len());
+        let (moment, before) = (time::since_epoch(moment), self.slots.len());
         let is_recent = |used: Option<time::Milliseconds>| used.is_none_or(|used| used >= moment);
         let slot = |key: &Key| self.place_of(*key).map(|place| &self.slots[place]);
         let kept = with_ancestors_of(
@@ -117,18 +108,12 @@ impl State {
             |key| is_recent(slot(key).and_then(|slot| slot.record()?.last_used())),
             |key| slot(key)?.parent,
         );
-        let kept_old = with_ancestors_of(
-            self.version_1.keys().copied(),
-            |history| is_recent(self.version_1[history].last_used()),
-            |history| self.version_1.get(history)?.parent,
-        );
-        self.version_1.retain(|history, _| kept_old.contains(history));
         if kept.len() < self.slots.len() {
             let mut slots = std::mem::take(&mut self.slots);
             slots.retain(|slot| kept.contains(&slot.key));
             self.index(slots);
         }
-        before - self.slots.len() - self.version_1.len()
+        before - self.slots.len() + self.version_1.retain_used(is_recent)
     }
 
     fn index(&mut self, slots: Vec<Slot>) {
@@ -192,12 +177,8 @@ impl Records for State {
         self.has_threads
     }
 
-    fn may_hold_version_1(&self) -> bool {
-        !self.version_1.is_empty()
-    }
-
-    fn version_1(&self, histories: &[Digest]) -> Vec<version_1::OldRecord> {
-        histories.iter().filter_map(|history| self.version_1.get(history)).cloned().collect()
+    fn version_1(&self) -> Option<&dyn version_1::Source> {
+        self.version_1.as_source()
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::version_1::OldRecord;
+use super::version_1::{OldRecord, OldRecords};
 use super::{Key, Record, VERSION};
 use crate::base::{Digest, InputKind, Position};
 use crate::error::Error;
@@ -111,7 +111,7 @@ fn read_untouched(bytes: &[u8]) -> Option<Vec<Slot>> {
     starts.windows(2).map(|pair| Slot::unparsed(&text, pair[0]..pair[1] - 1)).collect()
 }
 
-pub(super) fn write(slots: &[Slot], old_records: Vec<&OldRecord>) -> String {
+pub(super) fn write(slots: &[Slot], old_records: &OldRecords) -> String {
     if !old_records.is_empty() {
         return write_plainly(slots.iter().filter_map(Slot::record).collect::<Vec<_>>(), Some(old_records));
     }
@@ -130,7 +130,7 @@ pub(super) fn write(slots: &[Slot], old_records: Vec<&OldRecord>) -> String {
 }
 
 /// Without a checksum.
-pub(super) fn write_plainly(records: impl Serialize, version_1_records: Option<Vec<&OldRecord>>) -> String {
+pub(super) fn write_plainly(records: impl Serialize, version_1_records: Option<&OldRecords>) -> String {
     to_text(&StoredState { format: FORMAT.to_owned(), version: VERSION, records, version_1_records, checksum: None })
         + "\n"
 }

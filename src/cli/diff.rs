@@ -55,7 +55,7 @@ struct Side {
 }
 
 #[derive(Serialize)]
-struct DiffReport {
+struct Report {
     old: Comparison,
     new: Comparison,
     /// For each rule, its edits under the old policy and the new.
@@ -105,7 +105,7 @@ impl Diff {
         }
         let [old, new] = sessions;
         let (old, new) = (Comparison::new(&self.old, old), Comparison::new(&self.new, new));
-        let report = DiffReport { old, new, edits, changed, unreadable: results.unreadable_messages() };
+        let report = Report { old, new, edits, changed, unreadable: results.unreadable_messages() };
         super::simulate::report_notes(&report.new.sessions);
         let status = results.report_unreadable().max(Status::findings_if(!report.changed.is_empty()));
         if self.json {
@@ -126,7 +126,7 @@ fn side(file: &str, simulation: &Simulation<'_>, guarded: Guarded<'_>) -> Side {
     Side { body: writer.body(), edits: writer.edits, session: simulation.session(file, &meter.finish()) }
 }
 
-impl DiffReport {
+impl Report {
     fn headline(&self) -> String {
         let logs = counted(self.new.sessions.len(), "log");
         let unreadable = if self.unreadable.is_empty() {

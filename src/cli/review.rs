@@ -6,7 +6,7 @@ use console::{Key, Term};
 
 use super::logs::noting_damage;
 use super::output::{self, BAD, FAINT, Failure, GOOD, STRONG, Status, paint};
-use super::snapshots::{self, Folder, ReplayArguments, Standing};
+use super::snapshots::{self, Folder, ReplayArguments, ReviewStatus};
 use crate::base::wording::printable;
 use crate::conversation::Content;
 use crate::error::Error;
@@ -35,8 +35,8 @@ struct ShownEdit {
 impl Review {
     pub fn run(self) -> Result<Status, Failure> {
         let mut pending = Vec::new();
-        for name in self.folder.names(Standing::Pending)? {
-            pending.extend(self.folder.read(&name, Standing::Pending)?.map(|snapshot| (name, snapshot)));
+        for name in self.folder.names(ReviewStatus::Pending)? {
+            pending.extend(self.folder.read(&name, ReviewStatus::Pending)?.map(|snapshot| (name, snapshot)));
         }
         if pending.is_empty() {
             output::print(&format!("no pending snapshots in {}\n", output::display_name(&self.folder.path)))?;
@@ -47,13 +47,13 @@ impl Review {
             let title = format!("[{}/{}] {}", index + 1, pending.len(), printable(name));
             match self.ask(&title, name, new)? {
                 'a' => {
-                    let target = self.folder.file(name, Standing::Accepted);
-                    std::fs::rename(self.folder.file(name, Standing::Pending), &target)
+                    let target = self.folder.file(name, ReviewStatus::Accepted);
+                    std::fs::rename(self.folder.file(name, ReviewStatus::Pending), &target)
                         .map_err(Error::file(&target))?;
                     accepted += 1;
                 }
                 'r' => {
-                    self.folder.remove(name, Standing::Pending)?;
+                    self.folder.remove(name, ReviewStatus::Pending)?;
                     rejected += 1;
                 }
                 'q' => break,
@@ -67,7 +67,7 @@ impl Review {
 
     /// Shows one snapshot until it has a verdict.
     fn ask(&self, title: &str, name: &str, new: &SnapshotFile) -> Result<char, Failure> {
-        let old = self.folder.read(name, Standing::Accepted)?.map(|old| old.body).unwrap_or_default();
+        let old = self.folder.read(name, ReviewStatus::Accepted)?.map(|old| old.body).unwrap_or_default();
         let difference = Difference::new(&old, &new.body);
         let samples = self.samples(&old, new);
         let (height, width) = Term::stdout()

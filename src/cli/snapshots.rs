@@ -26,37 +26,37 @@ pub(super) struct Folder {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum ReviewStatus {
     Accepted,
     Pending,
 }
 
-impl Standing {
+impl ReviewStatus {
     fn suffix(self) -> &'static str {
         if self == Self::Accepted { ACCEPTED } else { PENDING }
     }
 }
 
 impl Folder {
-    pub fn file(&self, name: &str, standing: Standing) -> PathBuf {
-        self.path.join(format!("{name}{}", standing.suffix()))
+    pub fn file(&self, name: &str, status: ReviewStatus) -> PathBuf {
+        self.path.join(format!("{name}{}", status.suffix()))
     }
 
     /// The names of the files at one stage, whoever wrote them.
-    pub fn names(&self, standing: Standing) -> Result<Vec<String>, Failure> {
+    pub fn names(&self, status: ReviewStatus) -> Result<Vec<String>, Failure> {
         let entries = match fs::read_dir(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(Error::file(&self.path))?,
         };
-        let name = |entry: &fs::DirEntry| Some(entry.file_name().to_str()?.strip_suffix(standing.suffix())?.to_owned());
+        let name = |entry: &fs::DirEntry| Some(entry.file_name().to_str()?.strip_suffix(status.suffix())?.to_owned());
         let mut names: Vec<String> = entries.iter().filter_map(name).collect();
         names.sort();
         Ok(names)
     }
 
     /// `None` if there is no such file, or it is not one of Secateur's.
-    pub fn read(&self, name: &str, standing: Standing) -> Result<Option<SnapshotFile>, Failure> {
-        let path = self.file(name, standing);
+    pub fn read(&self, name: &str, status: ReviewStatus) -> Result<Option<SnapshotFile>, Failure> {
+        let path = self.file(name, status);
         match files::read(&path, limits::INPUT_BYTES) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             bytes => SnapshotFile::parse(&String::from_utf8_lossy(&bytes.map_err(Error::file(&path))?))
@@ -64,13 +64,13 @@ impl Folder {
         }
     }
 
-    pub fn write(&self, name: &str, standing: Standing, snapshot: &SnapshotFile) -> Result<(), Failure> {
+    pub fn write(&self, name: &str, status: ReviewStatus, snapshot: &SnapshotFile) -> Result<(), Failure> {
         fs::create_dir_all(&self.path).map_err(Error::file(&self.path))?;
-        Ok(storage::replace(&self.file(name, standing), snapshot.to_string().as_bytes(), Readers::Anyone)?)
+        Ok(storage::replace(&self.file(name, status), snapshot.to_string().as_bytes(), Readers::Anyone)?)
     }
 
-    pub fn remove(&self, name: &str, standing: Standing) -> Result<(), Failure> {
-        let path = self.file(name, standing);
+    pub fn remove(&self, name: &str, status: ReviewStatus) -> Result<(), Failure> {
+        let path = self.file(name, status);
         match fs::remove_file(&path) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::file(&path)(error).into()),
             _ => Ok(()),
@@ -82,12 +82,12 @@ impl Folder {
     pub fn policy_label(&self, policy: &str) -> Result<String, Failure> {
         let (own, labels) = (identity(policy), possible_labels(policy));
         let (mut owners, mut seen) = (BTreeMap::<String, Vec<PathBuf>>::new(), BTreeSet::new());
-        for standing in [Standing::Accepted, Standing::Pending] {
+        for status in [ReviewStatus::Accepted, ReviewStatus::Pending] {
             let is_candidate =
                 |name: &&String| labels.iter().any(|label| name.to_lowercase().starts_with(&label.to_lowercase()));
-            for name in self.names(standing)?.iter().filter(is_candidate) {
+            for name in self.names(status)?.iter().filter(is_candidate) {
                 // A damaged snapshot is reported when its log is judged.
-                let Ok(Some(snapshot)) = self.read(name, standing) else { continue };
+                let Ok(Some(snapshot)) = self.read(name, status) else { continue };
                 if seen.insert((snapshot.policy.clone(), snapshot.options.clone())) {
                     let owner =
                         ReplayArguments::restore(&snapshot.options, self).map(|stored| identity(&stored.policy.policy));

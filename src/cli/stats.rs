@@ -36,16 +36,16 @@ pub(super) struct Stats {
 }
 
 #[derive(Default)]
-struct Books {
+struct Totals {
     all: AccountSums,
     days: BTreeMap<String, AccountSums>,
     models: BTreeMap<String, AccountSums>,
     conversations: BTreeMap<String, AccountSums>,
 }
 
-/// Some requests, as JSON has them.
+/// What pruning saved on a group of requests, in the shape that `--json` prints.
 #[derive(Serialize)]
-pub(super) struct Balance<'b> {
+pub(super) struct Savings<'b> {
     #[serde(flatten)]
     name: BTreeMap<&'static str, &'b str>,
     #[serde(flatten)]
@@ -54,7 +54,7 @@ pub(super) struct Balance<'b> {
     saving: Option<f64>,
 }
 
-impl Balance<'_> {
+impl Savings<'_> {
     pub fn of(sums: AccountSums) -> Self {
         let saved = sums.baseline_cost - sums.cost;
         Self {
@@ -106,7 +106,7 @@ impl Balance<'_> {
     }
 }
 
-impl Books {
+impl Totals {
     fn add(&mut self, entry: AccountEntry) {
         let day = time::describe_moment(entry.time).chars().take(10).collect();
         let or_unnamed = |name: Option<String>| name.unwrap_or_else(|| "(unnamed)".to_owned());
@@ -117,12 +117,12 @@ impl Books {
     }
 
     /// Days newest first, and the others costliest first.
-    fn groups(&self) -> [(&'static str, Vec<Balance<'_>>); 3] {
+    fn groups(&self) -> [(&'static str, Vec<Savings<'_>>); 3] {
         [("day", &self.days), ("model", &self.models), ("conversation", &self.conversations)].map(|(kind, group)| {
             let balances = group
                 .iter()
                 .rev()
-                .map(|(name, sums)| Balance { name: [(kind, name.as_str())].into(), ..Balance::of(*sums) });
+                .map(|(name, sums)| Savings { name: [(kind, name.as_str())].into(), ..Savings::of(*sums) });
             let mut balances: Vec<_> = balances.collect();
             if kind != "day" {
                 balances.sort_by(|left, right| right.sums.cost.total_cmp(&left.sums.cost));
@@ -132,18 +132,18 @@ impl Books {
     }
 
     fn lines(&self, shadow: bool) -> Vec<String> {
-        let mut lines = vec![Balance::of(self.all).sentence(shadow)];
+        let mut lines = vec![Savings::of(self.all).sentence(shadow)];
         let costs = if shadow {
             [">pruned (estimated)", ">unpruned (measured)"]
         } else {
             [">pruned (measured)", ">unpruned (estimated)"]
         };
         for (kind, balances) in self.groups() {
-            let row = |balance: &Balance<'_>| {
-                let amount = |amount: f64| balance.saving.map_or("-".to_owned(), |_| dollars(Some(amount)));
+            let row = |savings: &Savings<'_>| {
+                let amount = |amount: f64| savings.saving.map_or("-".to_owned(), |_| dollars(Some(amount)));
                 let saved =
-                    format!("{}{}", if balance.saved < 0.0 { "lost " } else { "" }, amount(balance.saved.abs()));
-                let (name, sums) = (balance.name[kind].to_owned(), balance.sums);
+                    format!("{}{}", if savings.saved < 0.0 { "lost " } else { "" }, amount(savings.saved.abs()));
+                let (name, sums) = (savings.name[kind].to_owned(), savings.sums);
                 let [requests, repeats] = [sums.requests, sums.repeated_calls].map(|count| grouped(count as f64));
                 vec![
                     name,
@@ -151,7 +151,7 @@ impl Books {
                     amount(sums.cost),
                     amount(sums.baseline_cost),
                     saved,
-                    percent(balance.saving),
+                    percent(savings.saving),
                     repeats,
                 ]
             };
@@ -169,7 +169,7 @@ impl Books {
 
 impl Stats {
     pub fn run(self) -> Result<Status, Failure> {
-        let [mut real, mut shadow] = <[Books; 2]>::default();
+        let [mut real, mut shadow] = <[Totals; 2]>::default();
         let add = |entry: AccountEntry| if entry.shadow { shadow.add(entry) } else { real.add(entry) };
         let unreadable = proxy::read_accounts(self.store.store.as_deref(), self.since.unwrap_or(0), add)?;
         if unreadable > 0 {
@@ -183,26 +183,26 @@ impl Stats {
                 counted(shadow.all.requests as usize, "more request")
             ));
         }
-        let books = if is_shadow { shadow } else { real };
+        let totals = if is_shadow { shadow } else { real };
         if self.json {
-            let mut report = serde_json::json!(Balance::of(books.all));
+            let mut report = serde_json::json!(Savings::of(totals.all));
             report["unreadable_requests"] = unreadable.into();
             report["shadow"] = is_shadow.into();
             report["measured"] = if is_shadow { "baseline_cost" } else { "cost" }.into();
             report["estimated"] = if is_shadow { "cost" } else { "baseline_cost" }.into();
-            books
+            totals
                 .groups()
                 .into_iter()
                 .for_each(|(kind, balances)| report[format!("{kind}s")] = serde_json::json!(balances));
             output::print_json(&report)?;
-        } else if books.all.requests == 0 {
+        } else if totals.all.requests == 0 {
             let (kind, period) = (if is_shadow { "shadow " } else { "" }, self.since.map(time::describe_moment));
             output::print(&format!(
                 "no {kind}requests{}\n",
                 period.map_or(String::new(), |start| format!(" since {start}"))
             ))?;
         } else {
-            output::print_lines(&books.lines(is_shadow))?;
+            output::print_lines(&totals.lines(is_shadow))?;
         }
         Ok(Status::Done)
     }

@@ -54,16 +54,16 @@ struct Variation {
 }
 
 #[derive(Serialize)]
-struct Trial {
+struct Candidate {
     /// The `set` statements that tell this candidate from the policy as it is.
     settings: Vec<String>,
     choosing: Measures,
 }
 
 #[derive(Serialize)]
-struct TuningReport {
+struct Report {
     /// The first candidate is the policy as it is.
-    candidates: Vec<Trial>,
+    candidates: Vec<Candidate>,
     chosen: usize,
     held_out: HeldOut,
     parted_by: &'static str,
@@ -121,15 +121,15 @@ impl Tune {
         all.map(|set| Settings { set, ..self.settings.clone() }.compile(&self.policy)).collect()
     }
 
-    fn report(&self, policies: &[Policy], halves: &Halves<'_>) -> Result<TuningReport, Failure> {
+    fn report(&self, policies: &[Policy], halves: &Halves<'_>) -> Result<Report, Failure> {
         let Verdict { choosing, chosen, held_out, recommended, warning } =
             Verdict::of(halves, policies.len(), self.max_misses);
-        let trial = |(policy, choosing)| Trial { settings: differences(policy, &policies[0]), choosing };
-        let candidates: Vec<Trial> = policies.iter().zip(choosing).map(trial).collect();
+        let candidate = |(policy, choosing)| Candidate { settings: differences(policy, &policies[0]), choosing };
+        let candidates: Vec<Candidate> = policies.iter().zip(choosing).map(candidate).collect();
         let ceiling = miss_rate(self.max_misses);
         let warning = warning.map(|warning| describe(warning, &ceiling));
         let mut report =
-            TuningReport { candidates, chosen, held_out, parted_by: halves.parted_by, warning, policy: String::new() };
+            Report { candidates, chosen, held_out, parted_by: halves.parted_by, warning, policy: String::new() };
         let statements = differences(&policies[recommended], &Settings::default().compile(&self.policy)?);
         let statements: String = statements.iter().map(|statement| format!("set {statement}\n")).collect();
         let (mut comments, projects) = (report.comments(&ceiling), halves.held_out_projects().join(", "));
@@ -146,7 +146,7 @@ impl Tune {
     }
 }
 
-impl TuningReport {
+impl Report {
     fn comments(&self, ceiling: &str) -> String {
         /// The rest are in the JSON.
         const LISTED: usize = 10;

@@ -17,7 +17,7 @@ use super::names::{Names, Naming, Visit};
 use super::refusals::{RefusedKinds, Remedy, Sent};
 use super::reload::LivePolicy;
 use super::report::{Finding, Handling, shortened};
-use super::usage::{Awaited, UsageMemory};
+use super::usage::{PendingUsage, UsageMemory};
 use super::{locked, mending, outage};
 use crate::base::Digest;
 use crate::base::time::Milliseconds;
@@ -54,7 +54,7 @@ pub(super) struct Engine {
 
 /// What a request says outside its body.
 #[derive(Clone)]
-pub(super) struct Arrival {
+pub(super) struct RequestContext {
     /// Absent if the body is only read for the guards.
     pub endpoint: Option<Endpoint>,
     pub upstream: String,
@@ -71,23 +71,23 @@ pub(super) struct Prepared {
     /// Absent if the request goes on as it came.
     pub body: Option<Vec<u8>>,
     pub finding: Finding,
-    pub sequel: Option<Sequel>,
+    pub follow_up: Option<FollowUp>,
 }
 
 /// What is left to do once the provider has accepted the request.
-pub(super) struct Sequel {
+pub(super) struct FollowUp {
     /// What was sent while the store was down. A refused request leaves none, so that its retry can still be edited.
     pub unsaved: Vec<Arc<Record>>,
     /// Present if the store has a record of the request, which a refusal must undo.
     pub sent: Option<Sent>,
-    awaited: Option<Awaited>,
+    awaited: Option<PendingUsage>,
     visit: Option<Visit>,
     account: OpenAccount,
     recording: Option<Recording>,
 }
 
 /// What is left to write down once the reply has ended.
-pub(super) struct Closing {
+pub(super) struct FinalWrites {
     pub entry: AccountEntry,
     recording: Option<(Recording, ReplyUsage, Option<Usage>)>,
 }
@@ -104,8 +104,8 @@ impl Engine {
         !self.shadow && !self.policy.current().program.guards.is_empty()
     }
 
-    pub fn prepare(&self, arrival: &Arrival, body: &Bytes) -> Result<Prepared, BodyError> {
-        let Some(endpoint) = &arrival.endpoint else { return self.redact(body) };
+    pub fn prepare(&self, context: &RequestContext, body: &Bytes) -> Result<Prepared, BodyError> {
+        let Some(endpoint) = &context.endpoint else { return self.redact(body) };
         let within = endpoint.request_within(body);
         let (before, after) = (&body[..within.range.start], &body[within.range.end..]);
         let mut input = body.slice(within.range.clone());
@@ -120,10 +120,10 @@ impl Engine {
         let options = Options { model, format: Some(within.format), ..self.options.clone() };
         let policy = self.policy.current();
         let amend = |envelope: &mut Envelope<'_>| {
-            api::read_header(&arrival.betas, envelope);
-            envelope.is_for_summarising |= arrival.asks_for_summary;
+            api::read_header(&context.betas, envelope);
+            envelope.is_for_summarising |= context.asks_for_summary;
         };
-        let prune = |request: Request<'_>| self.prune(arrival, endpoint.purpose, &policy, &input, request);
+        let prune = |request: Request<'_>| self.prune(context, endpoint.purpose, &policy, &input, request);
         let mut bookmark = self.bookmarks.take(&input);
         let prepared = policy.with_request(bookmark.as_mut(), &input, &options, &amend, prune);
         bookmark.into_iter().for_each(|bookmark| self.bookmarks.put(bookmark));
@@ -143,41 +143,41 @@ impl Engine {
             format!("{} redacted by guards", counted(redacted.redactions.len(), "text"))
         });
         let body = redacted.map(|redacted| redacted.text.into_bytes());
-        Ok(Prepared { body, finding: Finding::new(Handling::Passed, summary), sequel: None })
+        Ok(Prepared { body, finding: Finding::new(Handling::Passed, summary), follow_up: None })
     }
 
     fn prune(
         &self,
-        arrival: &Arrival,
+        context: &RequestContext,
         purpose: Purpose,
         policy: &Policy,
         input: &Bytes,
         request: Request<'_>,
     ) -> Result<Prepared, BodyError> {
         let is_reply = purpose == Purpose::Reply;
-        let upstream_and_model = (arrival.upstream.clone(), shortened(request.model_id.unwrap_or("an unnamed model")));
+        let upstream_and_model = (context.upstream.clone(), shortened(request.model_id.unwrap_or("an unnamed model")));
         // A shadow run's placeholders reach no model, so nothing need stand behind them.
         let folder = self.archive.as_ref().filter(|_| !self.shadow && is_reply).map(|folder| folder.path.join(PREFIX));
         let folder: Option<Cow<'_, str>> = folder.as_ref().map(|folder| folder.to_string_lossy());
-        let naming = Naming::new(&self.names, &self.ledger, arrival, &request.document.envelope);
+        let naming = Naming::new(&self.names, &self.ledger, context, &request.document.envelope);
         let name = |lineage: &_| naming.name(lineage);
         let mut request = Request {
-            now: Some(arrival.now),
+            now: Some(context.now),
             archive: folder.as_deref().map(|prefix| Archive { prefix, conversation: &name }),
             delivery: is_reply.then_some(if self.shadow { Delivery::AsItCame } else { Delivery::Pruned }),
-            upstream: &arrival.upstream,
+            upstream: &context.upstream,
             refused_kinds: self.refused_kinds.of(&upstream_and_model),
             ..request
         };
-        if !arrival.wants_new_edits {
+        if !context.wants_new_edits {
             request.reach = Reach::Redactions(OPTED_OUT);
         }
-        match arrival.remedy {
+        match context.remedy {
             Some(Remedy::DropThinking) => request.has_stale_thinking = true,
             Some(Remedy::TakeBack { suspect }) => {
                 request.refused_kinds = request.refused_kinds.with(suspect.kinds());
                 request.reach =
-                    if arrival.wants_new_edits { Reach::UnsentOrRedacted(TAKEN_BACK) } else { request.reach };
+                    if context.wants_new_edits { Reach::UnsentOrRedacted(TAKEN_BACK) } else { request.reach };
             }
             None => {}
         }
@@ -187,9 +187,9 @@ impl Engine {
             request.is_cached |= previous.is_cached;
         }
 
-        let Settled { mut outcome, circumstance, is_saved } = match self.settle(policy, request, purpose, arrival.now) {
-            Err(_) if mending::mend_opening(&self.ledger, policy, request, arrival.now) => {
-                self.settle(policy, request, purpose, arrival.now)
+        let Settled { mut outcome, circumstance, is_saved } = match self.settle(policy, request, purpose, context.now) {
+            Err(_) if mending::mend_opening(&self.ledger, policy, request, context.now) => {
+                self.settle(policy, request, purpose, context.now)
             }
             settled => settled,
         }?;
@@ -208,13 +208,13 @@ impl Engine {
             upstream_and_model,
         });
         let unsaved = if is_saved { Vec::new() } else { pruned.bookkeeping.new_records };
-        let sequel = forecast.map(|forecast| {
+        let follow_up = forecast.map(|forecast| {
             let (model, conversation, sums) =
                 (request.model_id.map(shortened), conversation.clone(), AccountSums::default());
             let entry = AccountEntry {
                 version: account::VERSION,
                 nonce: super::random() as u32,
-                time: arrival.now,
+                time: context.now,
                 conversation,
                 model,
                 shadow: self.shadow,
@@ -223,7 +223,7 @@ impl Engine {
             let long_window = request.document.envelope.asks_for_long_window;
             let guarded = || request.redacted.map_or_else(|| input.clone(), |redacted| redacted.text.clone().into());
             let recording = self.record.as_ref().map(|_| Recording { request: guarded(), long_window });
-            Sequel {
+            FollowUp {
                 unsaved,
                 sent,
                 awaited,
@@ -237,7 +237,7 @@ impl Engine {
             conversation,
             ..Finding::of(pruned.decisions, circumstance)
         };
-        Ok(Prepared { body, finding, sequel })
+        Ok(Prepared { body, finding, follow_up })
     }
 
     /// Decides, and makes the decision durable. No edit is made that the store has not taken.
@@ -290,15 +290,19 @@ impl Engine {
     }
 
     /// Takes in what the reply has reported. It does not block.
-    pub fn learn(&self, Sequel { awaited, visit, account, recording, .. }: Sequel, reported: ReplyUsage) -> Closing {
+    pub fn learn(
+        &self,
+        FollowUp { awaited, visit, account, recording, .. }: FollowUp,
+        reported: ReplyUsage,
+    ) -> FinalWrites {
         visit.into_iter().for_each(Visit::accepted);
         let tokens_per_char = awaited.zip(reported.usage).and_then(|(awaited, usage)| self.usage.learn(awaited, usage));
         let (entry, unpruned) = account.settle(reported, tokens_per_char);
         *locked(&self.sums) += entry.sums;
-        Closing { entry, recording: recording.map(|recording| (recording, reported, unpruned)) }
+        FinalWrites { entry, recording: recording.map(|recording| (recording, reported, unpruned)) }
     }
 
-    pub fn close(&self, Closing { entry, recording }: Closing) {
+    pub fn close(&self, FinalWrites { entry, recording }: FinalWrites) {
         if let Some((folder, (recording, reported, unpruned))) = self.record.as_ref().zip(recording)
             && let Err(error) = folder.record(&entry, &recording, reported, unpruned)
         {

@@ -36,14 +36,14 @@ pub(super) struct Ledger {
     /// What the store last gave as the mark of its data. Held while the store is looked after.
     store_mark: Mutex<Option<String>>,
     unsaved_accounts: Mutex<Vec<AccountEntry>>,
-    memory: Cache<Key, Known>,
+    memory: Cache<Key, CachedRecord>,
     /// What was sent while the store was down. It overrules the store, where a write that timed
     /// out may yet have left edits that were never sent.
     unsaved: Mutex<HashMap<Key, Arc<Record>>>,
 }
 
 #[derive(Clone)]
-struct Known {
+struct CachedRecord {
     record: Arc<Record>,
     /// The expiry that the store was last given for it.
     kept_until: Milliseconds,
@@ -81,7 +81,7 @@ fn weight(record: &Record) -> u32 {
 impl Ledger {
     pub fn new(store: Box<dyn Store>) -> Self {
         let memory = Cache::builder()
-            .weigher(|_, known: &Known| weight(&known.record))
+            .weigher(|_, known: &CachedRecord| weight(&known.record))
             .max_capacity(MEMORY_BYTES)
             .eviction_policy(EvictionPolicy::lru())
             .time_to_idle(Duration::from_millis(LIFETIME.unsigned_abs()))
@@ -140,7 +140,7 @@ impl Ledger {
     /// Remembers a request that was sent without the store, so that `idle` stays true and the
     /// conversation goes on from what the model really saw.
     pub fn save_later(&self, record: Arc<Record>) {
-        self.memory.insert(record.key, Known { record: Arc::clone(&record), kept_until: 0 });
+        self.memory.insert(record.key, CachedRecord { record: Arc::clone(&record), kept_until: 0 });
         let mut unsaved = locked(&self.unsaved);
         if unsaved.len() < MOST_UNSAVED {
             unsaved.insert(record.key, record);
@@ -151,7 +151,7 @@ impl Ledger {
     pub fn mark(&self, record: &Record, refused: bool, now: Milliseconds) {
         let (record, kept_until) = (Arc::new(Record { refused, ..record.clone() }), expiry(now));
         match self.observe(self.store.save(&[Write { record: Arc::clone(&record), replaces: true }], now)) {
-            Some(_) => self.memory.insert(record.key, Known { record, kept_until }),
+            Some(_) => self.memory.insert(record.key, CachedRecord { record, kept_until }),
             None => self.save_later(record),
         }
     }
@@ -260,7 +260,7 @@ impl Search<'_> {
             let Some(record) = self.sound(key, record) else { continue };
             let record = locked(unsaved).get(&key).cloned().unwrap_or_else(|| Arc::new(record));
             let kept_until = memory.get(&key).map_or(0, |known| known.kept_until);
-            memory.insert(key, Known { record: Arc::clone(&record), kept_until });
+            memory.insert(key, CachedRecord { record: Arc::clone(&record), kept_until });
             self.loaded.borrow_mut().insert(key, record);
         }
     }
@@ -300,7 +300,7 @@ impl Search<'_> {
         let mut saved = Saved::Yes;
         for (Write { record, .. }, is_written) in writes.into_iter().zip(written) {
             if is_written || !new_keys.contains(&record.key) {
-                memory.insert(record.key, Known { record, kept_until });
+                memory.insert(record.key, CachedRecord { record, kept_until });
             } else {
                 saved = Saved::AnotherWasFirst;
             }

@@ -52,7 +52,7 @@ use files::ExpiringFolder;
 use ledger::Ledger;
 use metrics::Metrics;
 use reload::LivePolicy;
-use server::Entrance;
+use server::Listener;
 use signing::Signer;
 use upstream::Upstream;
 
@@ -128,11 +128,11 @@ struct Proxy {
 }
 
 /// What a proxy has to say once it has stopped.
-pub(crate) struct Farewell {
+pub(crate) struct StopSummary {
     pub sums: AccountSums,
     /// How many other requests there were, by what became of them.
     pub unaccounted: BTreeMap<String, usize>,
-    /// Those that no one has seen.
+    /// The warnings that no one has seen.
     pub warnings: Vec<String>,
 }
 
@@ -248,7 +248,7 @@ impl RunningProxy {
 
         let stop = watch::Sender::new(());
         for (listener, upstream, detours) in listeners {
-            let router = server::router(Entrance { proxy: Arc::clone(&proxy), upstream, detours });
+            let router = server::router(Listener { proxy: Arc::clone(&proxy), upstream, detours });
             runtime.spawn(connections::accept(listener, proxy.signer.with_pass(router), stop.subscribe()));
         }
         runtime.spawn(keep_up(Arc::clone(&proxy), |proxy| proxy.engine.policy.refresh()));
@@ -259,11 +259,11 @@ impl RunningProxy {
     }
 
     /// For when the clients have gone.
-    pub fn stop(self) -> Farewell {
+    pub fn stop(self) -> StopSummary {
         self.stop_within(LAST_CALL, std::future::pending())
     }
 
-    fn stop_within(self, patience: Duration, hurry: impl Future<Output = ()>) -> Farewell {
+    fn stop_within(self, patience: Duration, hurry: impl Future<Output = ()>) -> StopSummary {
         let Self { runtime, proxy, stop, log } = self;
         stop.send_replace(());
         let replies_ended = async {
@@ -280,7 +280,7 @@ impl RunningProxy {
         proxy.engine.ledger.close();
         runtime.shutdown_timeout(Duration::from_secs(5));
         let (sums, unaccounted) = (*locked(&proxy.engine.sums), locked(&proxy.unaccounted).clone());
-        Farewell { sums, unaccounted, warnings: log.finish() }
+        StopSummary { sums, unaccounted, warnings: log.finish() }
     }
 }
 

@@ -16,7 +16,7 @@ use axum::http::request::Parts;
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
-use super::engine::Arrival;
+use super::engine::RequestContext;
 use super::ledger::Ledger;
 use super::store::clock::expiry;
 use super::store::{ACCOUNT_LIFETIME, Store, StoreError};
@@ -74,7 +74,7 @@ enum EndChange {
 pub(super) struct Naming<'r> {
     names: &'r Names,
     ledger: &'r Ledger,
-    arrival: &'r Arrival,
+    context: &'r RequestContext,
     sender: Digest,
     names_user: bool,
     name: OnceLock<Option<String>>,
@@ -89,7 +89,7 @@ pub(super) struct Visit {
 
 /// The askers whose ends a request may take. It looks no further than the closest that has been at a place.
 #[derive(Clone, Copy, PartialEq)]
-enum Circle {
+enum Scope {
     /// Those with its credential, system prompt, tools and user id.
     Same,
     Credential,
@@ -174,9 +174,9 @@ impl Drop for Visit {
 }
 
 impl<'r> Naming<'r> {
-    pub fn new(names: &'r Names, ledger: &'r Ledger, arrival: &'r Arrival, envelope: &Envelope<'_>) -> Self {
+    pub fn new(names: &'r Names, ledger: &'r Ledger, context: &'r RequestContext, envelope: &Envelope<'_>) -> Self {
         let (name, visit) = Default::default();
-        Self { names, ledger, arrival, sender: envelope.sender, names_user: envelope.names_user, name, visit }
+        Self { names, ledger, context, sender: envelope.sender, names_user: envelope.names_user, name, visit }
     }
 
     /// A request without a message has none. Nor has a token count or a compaction whose conversation is not known.
@@ -190,12 +190,12 @@ impl<'r> Naming<'r> {
 
     /// No later request builds on a token count or a compaction, so they neither take an end nor leave one.
     fn only_looks(&self) -> bool {
-        self.arrival.endpoint.as_ref().is_none_or(|endpoint| endpoint.purpose != Purpose::Reply)
+        self.context.endpoint.as_ref().is_none_or(|endpoint| endpoint.purpose != Purpose::Reply)
     }
 
     /// The credential's part is too short to give one away, and differs from place to place.
     fn credential_at(&self, place: Key) -> String {
-        Digest::of([self.arrival.credential.0, place.history.0].as_flattened()).to_string()[..8].to_owned()
+        Digest::of([self.context.credential.0, place.history.0].as_flattened()).to_string()[..8].to_owned()
     }
 
     fn asker_at(&self, place: Key) -> String {
@@ -203,11 +203,11 @@ impl<'r> Naming<'r> {
     }
 
     /// How the marks of those askers open.
-    fn circle_at(&self, circle: Circle, place: Key) -> String {
-        match circle {
-            Circle::Same => self.asker_at(place),
-            Circle::Credential => self.credential_at(place),
-            Circle::Anyone => String::new(),
+    fn scope_at(&self, scope: Scope, place: Key) -> String {
+        match scope {
+            Scope::Same => self.asker_at(place),
+            Scope::Credential => self.credential_at(place),
+            Scope::Anyone => String::new(),
         }
     }
 
@@ -241,7 +241,7 @@ impl<'r> Naming<'r> {
         // A name that is new only for want of the store is not for the retry, which may find the right one.
         let is_makeshift = name.is_none() && !(is_store_up && lineage.is_whole);
         let name = name.unwrap_or_else(|| format!("{:012x}", random() >> 16));
-        let end = OpenEnd { place: own, asker: self.asker_at(own), time: self.arrival.now, name: name.clone() };
+        let end = OpenEnd { place: own, asker: self.asker_at(own), time: self.context.now, name: name.clone() };
         if parent.is_some_and(|parent| is_remembered || !is_store_up || self.is_alone_at(parent, &name)) {
             self.names.ends.insert((own, end.asker.clone()), end.clone());
         }
@@ -265,9 +265,9 @@ impl<'r> Naming<'r> {
             return Ok(Predecessor::Named(name));
         }
         let Some(parent) = parent else { return Ok(Predecessor::Unknown) };
-        for circle in [Circle::Same, Circle::Credential, Circle::Anyone] {
-            let (is_own, askers) = (circle == Circle::Same, self.circle_at(circle, parent));
-            let may_take = is_under_way || circle != Circle::Anyone;
+        for scope in [Scope::Same, Scope::Credential, Scope::Anyone] {
+            let (is_own, askers) = (scope == Scope::Same, self.scope_at(scope, parent));
+            let may_take = is_under_way || scope != Scope::Anyone;
             if may_take && let Some(name) = self.take(store, parent, &askers, is_own)? {
                 return Ok(Predecessor::Named(name));
             }
@@ -275,9 +275,8 @@ impl<'r> Naming<'r> {
             let Some(visitor) = visitors.first().map(|mark| name_in(mark)) else { continue };
             let is_alone = visitors.iter().all(|mark| name_in(mark) == visitor);
             // An end at the request's own place is that of an earlier sending, whose reply the client has lost.
-            let may_be_retry = is_own || (is_alone && circle == Circle::Credential);
-            let retried =
-                if may_be_retry { self.take(store, own, &self.circle_at(circle, own), is_own)? } else { None };
+            let may_be_retry = is_own || (is_alone && scope == Scope::Credential);
+            let retried = if may_be_retry { self.take(store, own, &self.scope_at(scope, own), is_own)? } else { None };
             // Where only this user, who has an id, has come this way, a fork is a rewind or a side request.
             let rewound = visitor.filter(|_| is_own && is_alone && is_under_way && self.names_user);
             return Ok(retried.or(rewound).map_or(Predecessor::Unknown, Predecessor::Named));
@@ -309,7 +308,7 @@ impl<'r> Naming<'r> {
     fn inherit(&self, root: Key) -> Option<String> {
         let name = short(Digest::quick([root.history.0, root.details.0].as_flattened()));
         let claim = |store: &(dyn Store + 'static)| {
-            store.add_marks(&name, &["inherited".to_owned()], self.arrival.now, ACCOUNT_LIFETIME)
+            store.add_marks(&name, &["inherited".to_owned()], self.context.now, ACCOUNT_LIFETIME)
         };
         (!self.only_looks() && self.ledger.ask(claim)?).then_some(name)
     }

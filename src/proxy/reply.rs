@@ -13,7 +13,7 @@ use http_body::{Frame, SizeHint};
 use tokio::sync::watch;
 
 use super::body::Encoding;
-use super::engine::Sequel;
+use super::engine::FollowUp;
 use super::report::{Finding, Handling, RequestReport, Tokens, shortened};
 use super::{Proxy, locked, upstream};
 use crate::base::time;
@@ -24,7 +24,7 @@ use crate::read::UsageStream;
 pub(super) struct Relay {
     pub proxy: Arc<Proxy>,
     pub report: RequestReport,
-    pub sequel: Option<Sequel>,
+    pub follow_up: Option<FollowUp>,
     /// From when the request is sent on, a shutdown waits for it.
     pub is_under_way: Option<watch::Receiver<()>>,
     usage: UsageSink,
@@ -55,16 +55,16 @@ impl Relay {
             finding: Finding::new(Handling::Passed, "passed through"),
             ..RequestReport::default()
         };
-        Self { proxy, report, sequel: None, is_under_way: None, usage: UsageSink::default(), decoder: None }
+        Self { proxy, report, follow_up: None, is_under_way: None, usage: UsageSink::default(), decoder: None }
     }
 
-    pub fn pass_on(mut self, response: Response, mut sequel: Option<Sequel>) -> Response {
+    pub fn pass_on(mut self, response: Response, mut follow_up: Option<FollowUp>) -> Response {
         self.report.status = Some(response.status().as_u16());
-        if let Some(sequel) = sequel.as_mut().filter(|_| response.status().is_success()) {
-            sequel.unsaved.drain(..).for_each(|record| self.proxy.engine.ledger.save_later(record));
+        if let Some(follow_up) = follow_up.as_mut().filter(|_| response.status().is_success()) {
+            follow_up.unsaved.drain(..).for_each(|record| self.proxy.engine.ledger.save_later(record));
             self.decoder = Encoding::of(response.headers()).writer(self.usage.clone());
         }
-        self.sequel = sequel.filter(|_| response.status().is_success());
+        self.follow_up = follow_up.filter(|_| response.status().is_success());
         response.map(|body| Body::new(Relayed { body, relay: self }))
     }
 }
@@ -77,8 +77,8 @@ impl Drop for Relay {
         let (reported, is_under_way) = (locked(&self.usage.0).found, self.is_under_way.take());
         report.usage = reported.usage.map(Tokens::of);
         // The client's next request can come at once, and needs what this one has shown.
-        let closing = self.sequel.take().map(|sequel| proxy.engine.learn(sequel, reported));
-        report.account = closing.as_ref().map(|closing| closing.entry.sums);
+        let final_writes = self.follow_up.take().map(|follow_up| proxy.engine.learn(follow_up, reported));
+        report.account = final_writes.as_ref().map(|final_writes| final_writes.entry.sums);
         proxy.metrics.count(&report);
         if let Some(fate) = report.unaccounted_fate() {
             *locked(&proxy.unaccounted).entry(fate).or_default() += 1;
@@ -87,9 +87,9 @@ impl Drop for Relay {
             let json = serde_json::to_string(&report).expect("a report is plain data");
             tracing::info!(%json, "{}", printable(&report.to_string()));
         };
-        match (closing, tokio::runtime::Handle::try_current()) {
-            (Some(closing), Ok(runtime)) => drop(runtime.spawn_blocking(move || {
-                proxy.engine.close(closing);
+        match (final_writes, tokio::runtime::Handle::try_current()) {
+            (Some(final_writes), Ok(runtime)) => drop(runtime.spawn_blocking(move || {
+                proxy.engine.close(final_writes);
                 log();
                 drop(is_under_way);
             })),

@@ -11,7 +11,7 @@ use axum::response::Response;
 
 use super::Proxy;
 use super::body::{self, BodyError, Encoding, Measured};
-use super::engine::{Arrival, Prepared, Sequel};
+use super::engine::{FollowUp, Prepared, RequestContext};
 use super::reply::Relay;
 use super::report::{Finding, Handling};
 use super::server::Refusal;
@@ -32,7 +32,7 @@ pub(super) struct Sending<'s> {
 }
 
 /// The provider's reply, and what is left to do if it has accepted the request.
-pub(super) type Answer = (Response, Option<Sequel>);
+pub(super) type Answer = (Response, Option<FollowUp>);
 
 pub(super) async fn send(upstream: &Upstream, request: Request, relay: &mut Relay) -> Result<Response, Refusal> {
     relay.is_under_way = Some(relay.proxy.under_way.subscribe());
@@ -48,21 +48,21 @@ fn no_answer(cause: &str, relay: &mut Relay) -> Refusal {
 impl Sending<'_> {
     pub async fn prune_and_send(
         &self,
-        arrival: Arrival,
+        context: RequestContext,
         received: Bytes,
         relay: &mut Relay,
     ) -> Result<Answer, Refusal> {
-        let (edited, sequel) = self.prune(arrival.clone(), received.clone(), relay).await?;
+        let (edited, follow_up) = self.prune(context.clone(), received.clone(), relay).await?;
         // Bodies share a budget, so they are kept only while there may be something to take back.
         let kept = edited.clone().map(|edited| (received.clone(), edited));
         let response = self.send(received, edited, relay).await?;
         if !refusal::is_refusal(response.status().as_u16()) {
-            return Ok((response, sequel));
+            return Ok((response, follow_up));
         }
-        // Dropping the sequel hands the conversation's name back, for the second sending or the client's retry.
-        let Some(sent) = sequel.and_then(|sequel| sequel.sent) else { return Ok((response, None)) };
+        // Dropping the follow-up hands the conversation's name back, for the second sending or the client's retry.
+        let Some(sent) = follow_up.and_then(|follow_up| follow_up.sent) else { return Ok((response, None)) };
 
-        let (proxy, now) = (Arc::clone(&relay.proxy), arrival.now);
+        let (proxy, now) = (Arc::clone(&relay.proxy), context.now);
         let mark = |record: &Arc<_>, is_refused| {
             let (proxy, record) = (Arc::clone(&proxy), Arc::clone(record));
             aside(move || {
@@ -74,18 +74,18 @@ impl Sending<'_> {
         let (response, cause) = read_refusal(response, relay).await?;
         if let Some(((received, edited), remedy)) = kept.zip(sent.remedy(cause)) {
             let (first_body, first_finding) = (Digest::quick(&{ edited }), std::mem::take(&mut relay.report.finding));
-            let again = self.prune(Arrival { remedy: Some(remedy), ..arrival }, received.clone(), relay).await;
-            if let Ok((edited, sequel)) = again {
+            let again = self.prune(RequestContext { remedy: Some(remedy), ..context }, received.clone(), relay).await;
+            if let Ok((edited, follow_up)) = again {
                 if edited.as_ref().is_none_or(|edited| Digest::quick(edited) != first_body) {
                     let second = self.send(received, edited, relay).await?;
                     if second.status().is_success() {
                         proxy.engine.refused_kinds.learn(&sent, remedy);
                     }
                     if !refusal::is_refusal(second.status().as_u16()) {
-                        return Ok((second, sequel));
+                        return Ok((second, follow_up));
                     }
                 }
-                if let Some(Sequel { sent: Some(second), .. }) = sequel {
+                if let Some(FollowUp { sent: Some(second), .. }) = follow_up {
                     mark(&second.record, true).await?;
                 }
             }
@@ -117,15 +117,15 @@ impl Sending<'_> {
     /// Returns the edited body, if there is one.
     async fn prune(
         &self,
-        arrival: Arrival,
+        context: RequestContext,
         bytes: Bytes,
         relay: &mut Relay,
-    ) -> Result<(Option<Bytes>, Option<Sequel>), BodyError> {
+    ) -> Result<(Option<Bytes>, Option<FollowUp>), BodyError> {
         let (started, encoding) = (Instant::now(), Encoding::of(&self.head.headers));
-        let (edited, sequel) = match decode_and_prune(Arc::clone(&relay.proxy), arrival, encoding, bytes).await {
-            Ok((edited, Prepared { finding, sequel, .. })) => {
+        let (edited, follow_up) = match decode_and_prune(Arc::clone(&relay.proxy), context, encoding, bytes).await {
+            Ok((edited, Prepared { finding, follow_up, .. })) => {
                 (relay.report.finding, relay.report.shadow) = (finding, relay.proxy.engine.shadow);
-                (edited, sequel)
+                (edited, follow_up)
             }
             Err(BodyError::Unreadable(cause)) if relay.proxy.engine.guards_secrets() => {
                 return Err(BodyError::Unredacted(cause));
@@ -138,7 +138,7 @@ impl Sending<'_> {
             Err(error) => return Err(error),
         };
         relay.report.finding.seconds = Some(started.elapsed().as_secs_f64());
-        Ok((edited, sequel))
+        Ok((edited, follow_up))
     }
 }
 
@@ -157,7 +157,7 @@ async fn read_refusal(response: Response, relay: &mut Relay) -> Result<(Response
 /// Also returns the edited body, if there is one.
 async fn decode_and_prune(
     proxy: Arc<Proxy>,
-    arrival: Arrival,
+    context: RequestContext,
     encoding: Encoding,
     bytes: Bytes,
 ) -> Result<(Option<Bytes>, Prepared), BodyError> {
@@ -180,7 +180,7 @@ async fn decode_and_prune(
         };
         let half = decoded.as_ref().and_then(|_| room.split(room.num_permits() / 2));
         let bytes = decoded.zip(half).map_or(bytes, |(decoded, half)| body::budgeted(decoded, half));
-        let mut prepared = proxy.engine.prepare(&arrival, &bytes)?;
+        let mut prepared = proxy.engine.prepare(&context, &bytes)?;
         Ok((prepared.body.take().map(|edited| body::budgeted(edited, room)), prepared))
     })
     .await

@@ -13,7 +13,7 @@ use tower_http::timeout::TimeoutBody;
 
 use super::body::BodyError;
 use super::connections::{self, Peer};
-use super::engine::Arrival;
+use super::engine::RequestContext;
 use super::reply::Relay;
 use super::report::{Finding, Handling};
 use super::sending::{self, Answer, Sending};
@@ -27,7 +27,7 @@ use crate::read::api::{self, Endpoint};
 const NEW_EDITS_HEADER: &str = "secateur-new-edits";
 
 /// What one listener serves.
-pub(super) struct Entrance {
+pub(super) struct Listener {
     pub proxy: Arc<Proxy>,
     pub upstream: Upstream,
     pub detours: Vec<(&'static Detour, Upstream)>,
@@ -42,29 +42,29 @@ impl Refusal {
     }
 }
 
-pub(super) fn router(entrance: Entrance) -> Router {
+pub(super) fn router(listener: Listener) -> Router {
     Router::new()
         .route("/_secateur/healthz", get(health))
         .route("/_secateur/metrics", get(measure))
         .route("/_secateur/{*other}", any(StatusCode::NOT_FOUND))
         .fallback(relay)
-        .with_state(Arc::new(entrance))
+        .with_state(Arc::new(listener))
 }
 
 /// A proxy without its store is still healthy: a restart would lose the edits that it replays from memory.
-async fn health(State(entrance): State<Arc<Entrance>>) -> String {
-    entrance.proxy.engine.ledger.trouble().map_or("ok\n".to_owned(), |trouble| format!("degraded: {trouble}\n"))
+async fn health(State(listener): State<Arc<Listener>>) -> String {
+    listener.proxy.engine.ledger.trouble().map_or("ok\n".to_owned(), |trouble| format!("degraded: {trouble}\n"))
 }
 
-async fn measure(State(entrance): State<Arc<Entrance>>) -> impl IntoResponse {
-    let proxy = &entrance.proxy;
+async fn measure(State(listener): State<Arc<Listener>>) -> impl IntoResponse {
+    let proxy = &listener.proxy;
     ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], proxy.metrics.to_text(proxy.engine.ledger.trouble().is_none()))
 }
 
-async fn relay(State(entrance): State<Arc<Entrance>>, Extension(peer): Extension<Peer>, request: Request) -> Response {
-    let mut relay = Relay::begin(Arc::clone(&entrance.proxy), &request);
-    let refusal = match forward(&entrance, peer, request, &mut relay).await {
-        Ok((response, sequel)) => return relay.pass_on(response, sequel),
+async fn relay(State(listener): State<Arc<Listener>>, Extension(peer): Extension<Peer>, request: Request) -> Response {
+    let mut relay = Relay::begin(Arc::clone(&listener.proxy), &request);
+    let refusal = match forward(&listener, peer, request, &mut relay).await {
+        Ok((response, follow_up)) => return relay.pass_on(response, follow_up),
         Err(refusal) => refusal,
     };
     if relay.report.error.is_none() {
@@ -74,7 +74,7 @@ async fn relay(State(entrance): State<Arc<Entrance>>, Extension(peer): Extension
     refusal.into_response()
 }
 
-impl Entrance {
+impl Listener {
     /// Gives the request its upstream's URL. Whatever host it names, only its path and query count.
     fn direct(&self, head: &mut Parts) -> Option<&Upstream> {
         let target = head.uri.path_and_query().map(|target| target.as_str());
@@ -89,14 +89,14 @@ impl Entrance {
 }
 
 async fn forward(
-    entrance: &Entrance,
+    listener: &Listener,
     Peer(peer): Peer,
     request: Request,
     relay: &mut Relay,
 ) -> Result<Answer, Refusal> {
-    let ((mut head, body), proxy) = (request.into_parts(), &entrance.proxy);
+    let ((mut head, body), proxy) = (request.into_parts(), &listener.proxy);
     let signature = ClientSignature::of(&head);
-    let upstream = entrance.direct(&mut head);
+    let upstream = listener.direct(&mut head);
     let upstream =
         upstream.ok_or_else(|| Refusal(StatusCode::BAD_REQUEST, "use the proxy as a base URL".to_owned()))?;
     let endpoint = Endpoint::of_request(head.uri.path(), |name| head.headers.contains_key(name));
@@ -139,7 +139,7 @@ async fn forward(
         None => None,
     };
     let betas = head.headers.get_all(api::BETA_HEADER).iter().filter_map(|betas| betas.to_str().ok());
-    let arrival = Arrival {
+    let context = RequestContext {
         endpoint,
         upstream: upstream.to_string(),
         credential: super::names::credential(&head),
@@ -151,7 +151,7 @@ async fn forward(
     };
     let sending = Sending { upstream, head, permit };
     if is_read {
-        return sending.prune_and_send(arrival, bytes, relay).await;
+        return sending.prune_and_send(context, bytes, relay).await;
     }
     relay.report.finding = passed;
     Ok((sending.send(bytes, None, relay).await?, None))

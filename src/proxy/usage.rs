@@ -12,10 +12,10 @@ use crate::pricing::{Addition, Calibration};
 const REMEMBERED_REQUESTS: u64 = 10_000;
 
 /// By the hash of a request's history.
-pub(super) struct UsageMemory(Cache<Digest, Reported>);
+pub(super) struct UsageMemory(Cache<Digest, ReportedUsage>);
 
 #[derive(Clone)]
-pub(super) struct Reported {
+pub(super) struct ReportedUsage {
     /// Stands for the model, whose tokenizer it is.
     model: Digest,
     tokens: f64,
@@ -26,12 +26,12 @@ pub(super) struct Reported {
 
 /// A request that awaits its usage.
 #[derive(Clone)]
-pub(super) struct Awaited {
+pub(super) struct PendingUsage {
     history: Digest,
     model: Digest,
-    /// That of the newest request that it extends.
-    pub previous: Option<Reported>,
-    /// Present if the two differ by that alone.
+    /// The usage of the newest request that this one extends.
+    pub previous: Option<ReportedUsage>,
+    /// What this request adds to that one, if they differ in nothing else.
     pub addition: Option<Addition>,
 }
 
@@ -41,7 +41,7 @@ impl UsageMemory {
     }
 
     /// `None` where the server holds the history, since a request's size then says nothing about its tokens.
-    pub fn await_usage(&self, request: &Request<'_>) -> Option<Awaited> {
+    pub fn await_usage(&self, request: &Request<'_>) -> Option<PendingUsage> {
         let document = request.document;
         let tip = request.tip.filter(|_| !document.envelope.held_by_server)?;
         let history = |node: NodeId| request.cached.fingerprints()[node].key.history;
@@ -51,11 +51,15 @@ impl UsageMemory {
         let is_all_that_is_new =
             |addition: &Addition| document.exchanges[addition.previous].history.map(history) == extended;
         let addition = Addition::at(document, Some(tip)).filter(is_all_that_is_new);
-        Some(Awaited { history: history(tip), model, previous, addition })
+        Some(PendingUsage { history: history(tip), model, previous, addition })
     }
 
     /// Returns the conversation's tokens for each character, if they are known by now.
-    pub fn learn(&self, Awaited { history, model, previous, addition }: Awaited, usage: Usage) -> Option<f64> {
+    pub fn learn(
+        &self,
+        PendingUsage { history, model, previous, addition }: PendingUsage,
+        usage: Usage,
+    ) -> Option<f64> {
         let (tokens, is_cached) = (usage.prompt(), usage.read > 0 || usage.written > 0);
         let mut calibration = Calibration::default();
         if let Some(previous) = previous {
@@ -63,7 +67,7 @@ impl UsageMemory {
             addition.into_iter().for_each(|addition| calibration.learn(addition, tokens - previous.tokens));
         }
         let tokens_per_char = calibration.tokens_per_char();
-        self.0.insert(history, Reported { model, tokens, calibration, is_cached });
+        self.0.insert(history, ReportedUsage { model, tokens, calibration, is_cached });
         tokens_per_char
     }
 }

@@ -46,13 +46,13 @@ pub(super) struct Probe {
     models: Option<std::path::PathBuf>,
 }
 
-enum ProbeFinding {
+enum Finding {
     Holds,
     Untested(&'static str),
     Refused(String),
 }
 
-impl ProbeFinding {
+impl Finding {
     fn print(&self, assumption: &str) -> Result<Status, Failure> {
         let (word, remark) = match self {
             Self::Holds => (paint(GOOD, "ok      "), String::new()),
@@ -78,7 +78,7 @@ impl Probe {
 
         let (finding, first_turn) = first_turn(&mut dialogue)?;
         let mut status = finding.print("a result can be cut before the model sees it, and stay so")?;
-        if matches!(finding, ProbeFinding::Holds) {
+        if matches!(finding, Finding::Holds) {
             for (assumption, rule) in CHECKS {
                 let policy = Policy::compile(&format!("{DROPPING} {rule}"))?;
                 status = status.max(next_turns(&mut dialogue, first_turn.clone(), &policy)?.print(assumption)?);
@@ -98,11 +98,11 @@ impl Probe {
     }
 }
 
-fn refusal(dialogue: &mut Dialogue, message: String) -> Result<ProbeFinding, Failure> {
-    dialogue.require_service().map(|()| ProbeFinding::Refused(message))
+fn refusal(dialogue: &mut Dialogue, message: String) -> Result<Finding, Failure> {
+    dialogue.require_service().map(|()| Finding::Refused(message))
 }
 
-fn first_turn(dialogue: &mut Dialogue) -> Result<(ProbeFinding, Line), Failure> {
+fn first_turn(dialogue: &mut Dialogue) -> Result<(Finding, Line), Failure> {
     let (policy, mut line) = (Policy::compile(TRIM_NEW)?, dialogue.open(TASK)?);
     if !line.awaits_reply {
         return Err(Failure::usage("the model called no tool, so there is nothing to edit; try again"));
@@ -110,7 +110,7 @@ fn first_turn(dialogue: &mut Dialogue) -> Result<(ProbeFinding, Line), Failure> 
     for _ in 1..MOST_STEPS {
         match dialogue.send(&mut line, &policy)? {
             Answer::Refused(message) => return Ok((refusal(dialogue, message)?, line)),
-            _ if !line.awaits_reply => return Ok((ProbeFinding::Holds, line)),
+            _ if !line.awaits_reply => return Ok((Finding::Holds, line)),
             _ => {}
         }
     }
@@ -118,10 +118,10 @@ fn first_turn(dialogue: &mut Dialogue) -> Result<(ProbeFinding, Line), Failure> 
 }
 
 /// The second request shows that what the model said after the edit is taken back with it.
-fn next_turns(dialogue: &mut Dialogue, mut line: Line, policy: &Policy) -> Result<ProbeFinding, Failure> {
+fn next_turns(dialogue: &mut Dialogue, mut line: Line, policy: &Policy) -> Result<Finding, Failure> {
     dialogue.say(&mut line, FOLLOW_UPS[0]);
     if dialogue.preview(&line, policy, None)?.is_none() {
-        return Ok(ProbeFinding::Untested("Secateur finds nothing here that it would edit so"));
+        return Ok(Finding::Untested("Secateur finds nothing here that it would edit so"));
     } else if let Answer::Refused(message) = dialogue.send(&mut line, policy)? {
         return refusal(dialogue, message);
     }
@@ -130,12 +130,12 @@ fn next_turns(dialogue: &mut Dialogue, mut line: Line, policy: &Policy) -> Resul
     }
     Ok(match dialogue.send(&mut line, &Policy::compile("")?)? {
         Answer::Refused(message) => refusal(dialogue, format!("on the request after the edit: {message}"))?,
-        Answer::Accepted => ProbeFinding::Holds,
+        Answer::Accepted => Finding::Holds,
     })
 }
 
 /// Sends what Secateur never would. If that is accepted, it is only more careful than it need be.
-fn stale_thinking(dialogue: &mut Dialogue, mut line: Line) -> Result<ProbeFinding, Failure> {
+fn stale_thinking(dialogue: &mut Dialogue, mut line: Line) -> Result<Finding, Failure> {
     /// Secateur leaves this model's thinking in place after an edit.
     const UNBOUND_MODEL: &str = "claude-opus-5";
     dialogue.say(&mut line, FOLLOW_UPS[0]);
@@ -143,10 +143,10 @@ fn stale_thinking(dialogue: &mut Dialogue, mut line: Line) -> Result<ProbeFindin
     let careful = dialogue.preview(&line, &Policy::compile(&format!("{DROPPING} {CLEAR}"))?, None)?;
     let careless = dialogue.preview(&line.without_state(), &policy, Some(UNBOUND_MODEL))?;
     let Some(body) = careless.filter(|body| Some(body) != careful.as_ref()) else {
-        return Ok(ProbeFinding::Untested("the model did not think after a result"));
+        return Ok(Finding::Untested("the model did not think after a result"));
     };
     Ok(match dialogue.post(body)? {
-        Err(_) => dialogue.require_service().map(|()| ProbeFinding::Holds)?,
-        Ok(_) => ProbeFinding::Untested("your provider took stale thinking too, so Secateur errs on the safe side"),
+        Err(_) => dialogue.require_service().map(|()| Finding::Holds)?,
+        Ok(_) => Finding::Untested("your provider took stale thinking too, so Secateur errs on the safe side"),
     })
 }

@@ -17,9 +17,9 @@ use std::path::{Path, PathBuf};
 
 use super::output::{self, Failure};
 use super::serve::ProxyArguments;
-use super::stats::Balance;
+use super::stats::Savings;
 use crate::base::wording::{counted, printable};
-use crate::proxy::{Farewell, LogPlace, RunningProxy};
+use crate::proxy::{LogPlace, RunningProxy, StopSummary};
 use launch::Launch;
 
 /// Run an agent behind a proxy of its own
@@ -66,7 +66,7 @@ impl RunClient {
         let (routes, mut command, scratch) = launch.finish();
         let proxy = RunningProxy::start(settings, routes)?;
         let status = child::run(&mut command);
-        let Farewell { sums, unaccounted, warnings } = proxy.stop();
+        let StopSummary { sums, unaccounted, warnings } = proxy.stop();
         drop(scratch);
 
         let status = match status {
@@ -80,10 +80,10 @@ impl RunClient {
         warnings.iter().flat_map(|warning| warning.lines()).for_each(output::note);
         let fates = unaccounted.iter().map(|(fate, count)| format!("{} {fate}", counted(*count, "request")));
         output::tell(match (json, sums.requests) {
-            (true, _) => serde_json::json!(Balance::of(sums)).to_string(),
+            (true, _) => serde_json::json!(Savings::of(sums)).to_string(),
             (false, 0) if unaccounted.is_empty() => "secateur: no conversation came through the proxy".to_owned(),
             (false, 0) => format!("secateur: nothing was pruned: {}", fates.collect::<Vec<_>>().join("; ")),
-            (false, _) => format!("secateur: {}", printable(&Balance::of(sums).sentence(shadow))),
+            (false, _) => format!("secateur: {}", printable(&Savings::of(sums).sentence(shadow))),
         });
         Ok(child::end_like(status))
     }

@@ -10,7 +10,7 @@ use crate::base::files::resolved;
 use crate::base::wording::{counted, printable};
 use crate::cli::logs;
 use crate::cli::output::{self, BAD, Failure, GOOD, NOTICE, Status, display_name, paint};
-use crate::cli::snapshots::{self, Standing};
+use crate::cli::snapshots::{self, ReviewStatus};
 use crate::evaluate::Detail;
 use crate::replay::snapshot::{Coverage, Difference, Gaps, SnapshotFile, SnapshotWriter};
 
@@ -19,7 +19,7 @@ const DIFF_LINES: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Agreement {
+enum Verdict {
     Same,
     Changed,
     Missing,
@@ -27,19 +27,19 @@ enum Agreement {
 }
 
 #[derive(Serialize)]
-struct SnapshotFinding {
+struct Finding {
     /// The log, or for an orphan what the snapshot says it was.
     file: String,
     snapshot: String,
-    verdict: Agreement,
+    verdict: Verdict,
     rules: BTreeSet<String>,
     diff: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct TestReport {
+struct Report {
     accepted: bool,
-    logs: Vec<SnapshotFinding>,
+    logs: Vec<Finding>,
     unreadable: Vec<String>,
     coverage: Gaps,
 }
@@ -71,16 +71,16 @@ impl Test {
             notes.iter().for_each(|note| output::note(&format!("{}: {note}", display_name(&log.path))));
             let (input_file, options) = (self.folder.relative(&log.path), self.replay.stored(&self.folder));
             match self.judge(&name_of(&log.path), &SnapshotFile { policy: label.clone(), input_file, options, body }) {
-                Ok(finding) => findings.push(SnapshotFinding { file: display_name(&log.path), ..finding }),
+                Ok(finding) => findings.push(Finding { file: display_name(&log.path), ..finding }),
                 Err(failure) => results.unreadable.push(failure),
             }
         }
         let expected = files.iter().map(|log| (name_of(&log.path), resolved(&log.path))).collect::<Vec<_>>();
         findings.extend(self.orphans(&label, &expected)?);
 
-        let differs = findings.iter().any(|finding| finding.verdict != Agreement::Same);
+        let differs = findings.iter().any(|finding| finding.verdict != Verdict::Same);
         let (unreadable, coverage) = (results.unreadable_messages(), coverage.gaps(&policy.program, false));
-        let report = TestReport { accepted: self.accept, logs: findings, unreadable, coverage };
+        let report = Report { accepted: self.accept, logs: findings, unreadable, coverage };
         let status = results.report_unreadable().max(Status::findings_if(differs && !self.accept));
         if self.json {
             output::print_json(&report)?
@@ -91,24 +91,24 @@ impl Test {
     }
 
     /// Compares one snapshot, and leaves the folder as the options ask.
-    fn judge(&self, name: &str, new: &SnapshotFile) -> Result<SnapshotFinding, Failure> {
-        let old = self.folder.read(name, Standing::Accepted)?;
+    fn judge(&self, name: &str, new: &SnapshotFile) -> Result<Finding, Failure> {
+        let old = self.folder.read(name, ReviewStatus::Accepted)?;
         let verdict = old
             .as_ref()
-            .map_or(Agreement::Missing, |old| if old.body == new.body { Agreement::Same } else { Agreement::Changed });
+            .map_or(Verdict::Missing, |old| if old.body == new.body { Verdict::Same } else { Verdict::Changed });
         let has_moved = old.as_ref().is_some_and(|old| old.input_file != new.input_file);
-        if self.accept && (verdict != Agreement::Same || has_moved) {
-            self.folder.write(name, Standing::Accepted, new)?;
+        if self.accept && (verdict != Verdict::Same || has_moved) {
+            self.folder.write(name, ReviewStatus::Accepted, new)?;
         }
         match (self.accept, is_ci()) {
             (false, true) => {}
-            (false, false) if verdict != Agreement::Same => self.folder.write(name, Standing::Pending, new)?,
-            _ => self.folder.remove(name, Standing::Pending)?,
+            (false, false) if verdict != Verdict::Same => self.folder.write(name, ReviewStatus::Pending, new)?,
+            _ => self.folder.remove(name, ReviewStatus::Pending)?,
         }
         let Difference { lines, rules } = Difference::new(old.as_ref().map_or("", |old| &old.body), &new.body);
-        Ok(SnapshotFinding {
+        Ok(Finding {
             file: String::new(),
-            snapshot: display_name(&self.folder.file(name, Standing::Accepted)),
+            snapshot: display_name(&self.folder.file(name, ReviewStatus::Accepted)),
             verdict,
             rules,
             diff: lines,
@@ -116,26 +116,26 @@ impl Test {
     }
 
     /// This policy's snapshots that no log answers to. One whose log exists elsewhere is for another run to judge.
-    fn orphans(&self, policy: &str, expected: &[(String, PathBuf)]) -> Result<Vec<SnapshotFinding>, Failure> {
+    fn orphans(&self, policy: &str, expected: &[(String, PathBuf)]) -> Result<Vec<Finding>, Failure> {
         let (names, paths): (BTreeSet<_>, BTreeSet<_>) = expected.iter().map(|(name, path)| (name, path)).unzip();
         let mut orphans = Vec::new();
-        for name in self.folder.names(Standing::Accepted)?.iter().filter(|name| !names.contains(name)) {
-            let Ok(Some(snapshot)) = self.folder.read(name, Standing::Accepted) else { continue };
+        for name in self.folder.names(ReviewStatus::Accepted)?.iter().filter(|name| !names.contains(name)) {
+            let Ok(Some(snapshot)) = self.folder.read(name, ReviewStatus::Accepted) else { continue };
             let log = self.folder.path.join(&snapshot.input_file);
             let exists = || !matches!(crate::logs::find_one(&log), Ok(None));
             if snapshot.policy != policy || (exists() && !paths.contains(&resolved(&log))) {
                 continue;
             }
             if self.accept {
-                self.folder.remove(name, Standing::Accepted)?;
-                self.folder.remove(name, Standing::Pending)?;
+                self.folder.remove(name, ReviewStatus::Accepted)?;
+                self.folder.remove(name, ReviewStatus::Pending)?;
             }
             let (file, path) =
-                (printable(&snapshot.input_file).into_owned(), self.folder.file(name, Standing::Accepted));
-            orphans.push(SnapshotFinding {
+                (printable(&snapshot.input_file).into_owned(), self.folder.file(name, ReviewStatus::Accepted));
+            orphans.push(Finding {
                 file,
                 snapshot: display_name(&path),
-                verdict: Agreement::Orphaned,
+                verdict: Verdict::Orphaned,
                 rules: BTreeSet::new(),
                 diff: Vec::new(),
             });
@@ -144,28 +144,28 @@ impl Test {
     }
 }
 
-impl TestReport {
+impl Report {
     fn lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
         for finding in &self.logs {
             let rules = finding.rules.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
             let subject = format!("{}{}{rules}", finding.file, if rules.is_empty() { "" } else { ": " });
             lines.push(match (finding.verdict, self.accepted) {
-                (Agreement::Same, _) => continue,
-                (Agreement::Orphaned, true) => format!("{} {}", paint(NOTICE, "removed "), finding.snapshot),
-                (Agreement::Orphaned, false) => format!("{} {} has no log", paint(BAD, "orphaned"), finding.snapshot),
+                (Verdict::Same, _) => continue,
+                (Verdict::Orphaned, true) => format!("{} {}", paint(NOTICE, "removed "), finding.snapshot),
+                (Verdict::Orphaned, false) => format!("{} {} has no log", paint(BAD, "orphaned"), finding.snapshot),
                 (_, true) => format!("{} {subject}", paint(GOOD, "accepted")),
-                (Agreement::Missing, false) => format!("{} {subject}", paint(BAD, "missing ")),
-                (Agreement::Changed, false) => format!("{} {subject}", paint(BAD, "changed ")),
+                (Verdict::Missing, false) => format!("{} {subject}", paint(BAD, "missing ")),
+                (Verdict::Changed, false) => format!("{} {subject}", paint(BAD, "changed ")),
             });
-            if finding.verdict == Agreement::Changed && !self.accepted {
+            if finding.verdict == Verdict::Changed && !self.accepted {
                 lines.extend(snapshots::painted_diff(&finding.diff, DIFF_LINES).iter().map(|line| format!("  {line}")));
             }
         }
 
         let count = |verdict| self.logs.iter().filter(|finding| finding.verdict == verdict).count();
         let [same, changed, missing, orphaned] =
-            [Agreement::Same, Agreement::Changed, Agreement::Missing, Agreement::Orphaned].map(count);
+            [Verdict::Same, Verdict::Changed, Verdict::Missing, Verdict::Orphaned].map(count);
         let counts = [
             (same, "unchanged"),
             (changed, "changed"),

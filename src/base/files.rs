@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
@@ -32,7 +32,6 @@ pub(crate) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 /// On Unix, only its owner can enter a folder that this makes.
-#[cfg(feature = "proxy")]
 pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
     let mut folder = std::fs::DirBuilder::new();
     #[cfg(unix)]
@@ -41,7 +40,6 @@ pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Makes the file and its folders if need be. On Unix, only its owner can read one that was empty.
-#[cfg(feature = "proxy")]
 pub(crate) fn append_privately(path: &Path) -> io::Result<File> {
     create_private_folder(path.parent().unwrap_or(Path::new("")))?;
     let mut options = File::options();
@@ -56,7 +54,6 @@ pub(crate) fn append_privately(path: &Path) -> io::Result<File> {
 }
 
 /// Locks a file, unless another process keeps it locked for a second: that one may be suspended.
-#[cfg(feature = "proxy")]
 pub(crate) fn lock_soon(file: &File) -> io::Result<bool> {
     for _ in 0..100 {
         match file.try_lock() {
@@ -90,4 +87,11 @@ pub(crate) fn parse_json5<T: DeserializeOwned>(text: &str) -> Result<T, InputErr
             cause: without_position(&error),
         }
     })
+}
+
+/// An absolute path without links, though its last parts may not exist yet.
+pub(crate) fn resolved(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let resolve = |ancestor: &Path| Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?));
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone())
 }

@@ -4,13 +4,14 @@ use std::io::{self, BufRead, IsTerminal};
 
 use console::{Key, Term};
 
-use super::logs;
+use super::logs::noting_damage;
 use super::output::{self, BAD, FAINT, Failure, GOOD, STRONG, Status, paint};
-use super::snapshots::{self, Folder, ReplayArguments, Standing};
+use super::snapshots::{self, Folder, ReplayArguments, ReviewStatus};
 use crate::base::wording::printable;
 use crate::conversation::Content;
 use crate::error::Error;
 use crate::evaluate::{Detail, Outcome};
+use crate::logs;
 use crate::replay::snapshot::{Difference, SnapshotFile, SnapshotWriter};
 
 /// Walk through the pending snapshots, and accept or reject each
@@ -34,8 +35,8 @@ struct ShownEdit {
 impl Review {
     pub fn run(self) -> Result<Status, Failure> {
         let mut pending = Vec::new();
-        for name in self.folder.names(Standing::Pending)? {
-            pending.extend(self.folder.read(&name, Standing::Pending)?.map(|snapshot| (name, snapshot)));
+        for name in self.folder.names(ReviewStatus::Pending)? {
+            pending.extend(self.folder.read(&name, ReviewStatus::Pending)?.map(|snapshot| (name, snapshot)));
         }
         if pending.is_empty() {
             output::print(&format!("no pending snapshots in {}\n", output::display_name(&self.folder.path)))?;
@@ -46,13 +47,13 @@ impl Review {
             let title = format!("[{}/{}] {}", index + 1, pending.len(), printable(name));
             match self.ask(&title, name, new)? {
                 'a' => {
-                    let target = self.folder.file(name, Standing::Accepted);
-                    std::fs::rename(self.folder.file(name, Standing::Pending), &target)
+                    let target = self.folder.file(name, ReviewStatus::Accepted);
+                    std::fs::rename(self.folder.file(name, ReviewStatus::Pending), &target)
                         .map_err(Error::file(&target))?;
                     accepted += 1;
                 }
                 'r' => {
-                    self.folder.remove(name, Standing::Pending)?;
+                    self.folder.remove(name, ReviewStatus::Pending)?;
                     rejected += 1;
                 }
                 'q' => break,
@@ -66,7 +67,7 @@ impl Review {
 
     /// Shows one snapshot until it has a verdict.
     fn ask(&self, title: &str, name: &str, new: &SnapshotFile) -> Result<char, Failure> {
-        let old = self.folder.read(name, Standing::Accepted)?.map(|old| old.body).unwrap_or_default();
+        let old = self.folder.read(name, ReviewStatus::Accepted)?.map(|old| old.body).unwrap_or_default();
         let difference = Difference::new(&old, &new.body);
         let samples = self.samples(&old, new);
         let (height, width) = Term::stdout()
@@ -114,7 +115,7 @@ impl Review {
             (arguments.policy.compile().map_err(describe)?, arguments.input.options().map_err(describe)?);
         let file = logs::find_one(&self.folder.path.join(&new.input_file)).map_err(|error| error.to_string())?;
         let file = file.ok_or_else(|| format!("{} is gone", new.input_file))?;
-        let bytes = file.read().map_err(|error| error.to_string())?;
+        let bytes = file.read().map(noting_damage).map_err(|error| error.to_string())?;
         let log = arguments.pauses.replay(&bytes, &options).map_err(|error| error.to_string())?;
         let known: foldhash::HashSet<&str> = old.lines().collect();
         let (mut writer, mut samples) = (SnapshotWriter::new(&log), Vec::new());

@@ -52,7 +52,6 @@ impl PolicyText {
         Some(Self { source: Source::new(name, rules, Origin::BuiltIn), path: None })
     }
 
-    #[cfg(feature = "cli")]
     pub fn with_tests(self) -> Self {
         match built_in::find(self.name()).filter(|_| self.source.origin == Origin::BuiltIn) {
             Some((name, text)) => Self { source: Source::new(name, text, Origin::BuiltIn), path: None },
@@ -113,7 +112,7 @@ struct Loader<'l> {
 }
 
 pub(super) fn load(root: &PolicyText, resolver: &dyn Resolver, diagnostics: &mut Diagnostics) -> Loaded {
-    let prelude = parse::file(&Source::new("prelude", built_in::PRELUDE, Origin::BuiltIn), diagnostics);
+    let prelude = parse::file(&Source::new("prelude", &built_in::prelude(), Origin::BuiltIn), diagnostics);
     let loaded = Loaded {
         own: Arc::clone(&root.source),
         files: vec![prelude],

@@ -162,7 +162,7 @@ fn an_mcp_servers_credentials_are_sent_and_not_recorded() {
     proxy.post(MESSAGES, body.to_string());
     assert_eq!(scene.provider.last_text(), body.to_string());
     let recorded = || {
-        let file = std::fs::read_dir(scene.home.path("recordings")).ok()?.next()?.ok()?;
+        let file = std::fs::read_dir(scene.home.path().join("recordings")).ok()?.next()?.ok()?;
         std::fs::read_to_string(file.path()).ok().filter(|text| text.ends_with('\n'))
     };
     wait_until(|| recorded().is_some());

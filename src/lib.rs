@@ -19,7 +19,7 @@
 //! prices a log. With `default-features = false` the crate is the library alone.
 
 // The stages have no feature gates, so a build without the hosts leaves what only they call unused.
-#![cfg_attr(not(feature = "proxy"), allow(dead_code, unused_imports))]
+#![cfg_attr(not(feature = "proxy"), allow(dead_code, unused_imports, unfulfilled_lint_expectations))]
 
 // The stages, in order. Each uses only those before it; `docs/architecture.md` has their jobs.
 mod base;

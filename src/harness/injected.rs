@@ -45,3 +45,6 @@ pub(crate) const RUNTIME_CONTEXT: [&str; 2] =
 
 /// How a prompt opens that cannot be a session's title: a command or a notice in tags, or a summary.
 pub(crate) const NOT_TITLES: Table<2> = Table([(Many, "<"), (ClaudeCode, "This session is being continued")]);
+
+/// How Claude Code's summary opens. The converters of its logs mark a compaction in no other way.
+pub(crate) const SUMMARY_OPENING: &str = "This session is being continued from a previous conversation";

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::injected;
 use super::log::LogReader;
 use super::parts::{self, Vocabulary};
 use crate::conversation::{Builder, Exchange, Message, Output, Removal, Role, Thinking, Tip, Usage, Wrapper};
@@ -9,9 +10,6 @@ use crate::json::{Escaped, Json};
 
 const PARTS: Vocabulary =
     Vocabulary { other_texts: &[], image: "image", new_text: Wrapper(&r#"{"type":"text","text":"#) };
-
-/// How Claude Code's summary opens. Its converters mark a compaction in no other way.
-const SUMMARY_OPENING: &str = "This session is being continued from a previous conversation";
 
 pub(super) fn recognises(entry: Json<'_, '_>) -> bool {
     let [version, steps] = entry.fields(["schema_version", "steps"]);
@@ -66,7 +64,7 @@ impl AtifLog {
         let mut said = Message::new(if source == "user" { Role::Prompt } else { Role::Aside });
         PARTS.read_plain(content, &mut said, builder);
         let is_summary = extra.get("context_management").get("type").word() == "compaction";
-        if is_summary || parts::opens_with(&said, &[SUMMARY_OPENING]) {
+        if is_summary || injected::is_summary(&said) {
             builder.compacted.extend(builder.tip.take());
             said.role = Role::Prompt;
             observation

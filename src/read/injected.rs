@@ -4,7 +4,7 @@
 use crate::conversation::{BlockKind, Builder, Message, MessageId, Role};
 use crate::harness::Harness;
 use crate::harness::injected::{
-    ATTACHMENTS, LOGGED_NOTICES, RUNTIME_CONTEXT, SUMMARISER_OPENING, SUMMARISER_TAG, SUMMARY_REQUESTS,
+    ATTACHMENTS, LOGGED_NOTICES, RUNTIME_CONTEXT, SUMMARISER_OPENING, SUMMARISER_TAG, SUMMARY_OPENING, SUMMARY_REQUESTS,
 };
 use crate::json::{Json, Text};
 
@@ -86,4 +86,9 @@ pub(super) fn is_summarisers_prompt(prompt: Json<'_, '_>) -> bool {
 pub(super) fn is_logged_notice(message: &Message<'_>, harness: Harness) -> bool {
     let Some(text) = message.texts().next().map(Text::decode) else { return false };
     LOGGED_NOTICES.rows_of(harness).any(|opening| text.trim_start().starts_with(opening))
+}
+
+/// Whether a user message is the summary that a compaction left.
+pub(super) fn is_summary(message: &Message<'_>) -> bool {
+    message.texts().next().is_some_and(|text| text.decode().trim_start().starts_with(SUMMARY_OPENING))
 }

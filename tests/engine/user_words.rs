@@ -118,7 +118,7 @@ fn the_engine_and_policies_know_the_same_asking_tools() {
         // The rule's edit is skipped, so only the report shows that it selected the result.
         let input = bytes(Writer::new(Format::Anthropic), &[prompt("Go."), call(tool, json!({}), WORDS)]);
         let pruned = mark.prune(&input, None, &cold().explain()).unwrap();
-        assert_eq!(json!(pruned.decisions()).to_string().contains("user's"), asks, "{tool}");
+        assert_eq!(json!(pruned.decisions()).to_string().contains("it holds only what the user said"), asks, "{tool}");
     }
 }
 

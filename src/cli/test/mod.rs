@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use clap::parser::ValueSource;
 
 use super::output::{Failure, NOTICE, Status, paint};
+use super::policy_files;
 use super::snapshots::{Folder, ReplayArguments};
-use super::{logs as log_files, policy_files};
 use crate::base::wording::{counted, printable};
 use crate::language::built_in;
 use crate::replay::snapshot::Gaps;
@@ -67,7 +67,7 @@ fn stands_for_policies(path: &Path, is_for_logs: bool) -> bool {
     let has_tests = |policy: &PathBuf| {
         crate::base::files::read_settings(policy).is_ok_and(|text| crate::language::has_tests(&text))
     };
-    policies.iter().any(has_tests) || (!policies.is_empty() && log_files::find(&[path.to_owned()]).is_empty())
+    policies.iter().any(has_tests) || (!policies.is_empty() && crate::logs::find(&[path.to_owned()]).is_empty())
 }
 
 fn coverage_lines(gaps: &Gaps, subject: &str) -> Vec<String> {

@@ -171,11 +171,13 @@ mod tests {
     use crate::conversation::Content;
     use crate::{Options, Replay};
 
-    /// A lost message, a false rewind or a missed compaction would part the two.
-    fn histories_grow_as_the_reported_prompts_do(folder: &str) {
-        let files = walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap);
+    /// Each step at which a log's reported prompt changes by over 10,000 tokens more than its history explains,
+    /// as the file's name and the thousands of tokens. A lost message, a false rewind or a missed compaction makes one.
+    fn unexplained_jumps(folder: &str) -> Vec<(String, i64)> {
+        let files = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().map(Result::unwrap);
         let files: Vec<_> = files.filter(|entry| entry.file_type().is_file()).collect();
         assert!(!files.is_empty());
+        let mut jumps = Vec::new();
         for file in files {
             let bytes = std::fs::read(file.path()).unwrap();
             let replay = Replay::new(&bytes, &Options::default()).unwrap();
@@ -187,24 +189,28 @@ mod tests {
                 let chars: usize = history.map(|content| content.bulk().billed).sum();
                 prompt(logged) - chars as f64 * logged.tokens_per_char
             };
-            // What is left over is the system prompt and the tools. A compaction adds files that no
-            // log holds, and a harness can drop something once without saying so.
+            // What is left over is the system prompt and the tools. A compaction adds files that no log holds.
             let is_compacted =
                 |pair: &[LoggedRequest]| length(&pair[1]) < length(&pair[0]) && prompt(&pair[1]) < prompt(&pair[0]);
             let steps = replay.requests.raw.windows(2).filter(|pair| !is_compacted(pair));
-            let jumps = steps.filter(|pair| (unexplained(&pair[1]) - unexplained(&pair[0])).abs() > 10_000.0).count();
-            assert!(jumps <= 1, "{}: {jumps} jumps", file.path().display());
+            let changes = steps.map(|pair| unexplained(&pair[1]) - unexplained(&pair[0]));
+            let name = file.file_name().to_string_lossy().into_owned();
+            let large = changes.filter(|change| change.abs() > 10_000.0);
+            jumps.extend(large.map(|change| (name.clone(), (change / 1000.0).round() as i64)));
         }
+        jumps
     }
 
     #[test]
     fn the_example_logs_are_read_whole() {
-        histories_grow_as_the_reported_prompts_do("examples/logs");
+        assert_eq!(unexplained_jumps("examples/logs"), []);
     }
 
     #[test]
     #[ignore = "needs the recorded logs in ../shared"]
     fn recorded_logs_are_read_whole() {
-        histories_grow_as_the_reported_prompts_do("../shared/transcripts");
+        // In each of these, the prompt once shrinks while the log's history does not.
+        let known = [("entire-d-long.jsonl".to_owned(), -19), ("entire-e-microcompact.jsonl".to_owned(), -44)];
+        assert_eq!(unexplained_jumps("../shared/transcripts"), known);
     }
 }

@@ -12,8 +12,23 @@ use crate::generate::{self, any_policy, compile, config, conversation, spelling}
 use crate::invariants::{FORMATS, NO_RULES, api, check_document, cold};
 use crate::validator::validate;
 
+/// A model that binds thinking to the history before it, and one that does not.
+const BOUND: &str = "claude-opus-5-6";
+const UNBOUND: &str = "qwen-house";
+
 fn small_window() -> Options {
-    cold().window(200).model("qwen-house")
+    cold().window(200).model(UNBOUND)
+}
+
+/// The rest of an Anthropic request. A reply that held only thinking is left out whole.
+fn without_items_and_thinking(mut request: Value) -> Value {
+    take_items(&mut request);
+    request["messages"].as_array_mut().unwrap().retain_mut(|message| {
+        let Some(blocks) = message["content"].as_array_mut() else { return true };
+        blocks.retain(|block| block["type"] != "thinking");
+        !blocks.is_empty()
+    });
+    request
 }
 
 fn prune(policy: &Policy, input: &[u8]) -> Vec<u8> {
@@ -69,10 +84,11 @@ proptest! {
 
     #[test]
     fn only_text_and_images_of_items_change(steps in conversation(false), policy in any_policy()) {
-        let policy = compile(&policy, "drop");
-        for format in FORMATS {
+        let policy = compile(&policy, "keep");
+        for (format, model) in FORMATS.into_iter().flat_map(|format| [(format, UNBOUND), (format, BOUND)]) {
             let input = bytes(marked(format), &steps);
-            let (mut before, mut after) = (parse(&input), parse(&prune(&policy, &input)));
+            let output = policy.prune(&input, None, &small_window().model(model)).unwrap().to_vec();
+            let (mut before, mut after) = (parse(&input), parse(&output));
             let (items_before, items_after) = (take_items(&mut before), take_items(&mut after));
             prop_assert_eq!(before, after);
             for (before, after) in items_before.iter().zip(&items_after) {
@@ -82,6 +98,20 @@ proptest! {
                 }
             }
         }
+    }
+
+    /// The conversation ends with an edit that signed thinking follows, so there is always some to drop.
+    #[test]
+    fn dropping_bound_thinking_changes_nothing_else_outside_the_items(mut steps in conversation(false), policy in any_policy()) {
+        let policy = format!(r#"{policy} rule ending despite all {{ select results | where tool like "newest" replace with "[{{turns}}]" }}"#);
+        let thinking = Some(json!({"type": "thinking", "thinking": "The last thought.", "signature": "EqEE"}));
+        let thoughtful = Step::Reply { thinking, text: Some("Done.".into()), calls: Vec::new() };
+        steps.extend([call("newest", json!({}), "output"), thoughtful, prompt("Go on.")]);
+        let input = bytes(marked(Format::Anthropic), &steps);
+        let output = compile(&policy, "drop").prune(&input, None, &small_window().model(BOUND)).unwrap().to_vec();
+        prop_assert!(!String::from_utf8_lossy(&output).contains("The last thought."));
+        let [before, after] = [input, output].map(|request| without_items_and_thinking(parse(&request)));
+        prop_assert_eq!(before, after);
     }
 
     #[test]

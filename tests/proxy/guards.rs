@@ -58,13 +58,18 @@ fn with_full_disk(scene: &Scene) -> Proxy {
     proxy
 }
 
+/// A reload may not take a guard away, so the two policies of a run must have no guard but the one that they share.
+fn unguarded_policy() -> impl Strategy<Value = String> {
+    policy_with_parts().prop_filter("it has a guard", |policy| !policy.contains("rule hide "))
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 20, ..config(10) })]
 
     #[test]
     fn no_secret_reaches_the_provider_or_a_file(
         (steps, picks) in (conversation(false), vec(any::<u32>(), 2..5)),
-        (rules, guards) in ([policy_with_parts(), policy_with_parts()], [select(&GUARDS[..4]), select(&GUARDS[..4])]),
+        (rules, guards) in ([unguarded_policy(), unguarded_policy()], [select(&GUARDS[..4]), select(&GUARDS[..4])]),
         events in Just(EVENTS.to_vec()).prop_shuffle(),
     ) {
         let (scene, policies) = (Scene::new(), [0, 1].map(|n| format!("{} {ARCHIVING} {}", rules[n], guards[n])));

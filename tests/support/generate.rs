@@ -141,6 +141,15 @@ fn rule_body() -> impl Strategy<Value = String> {
     })
 }
 
+/// A guard that matches some of the [`PIECES`], but no text of the sample in `invariants`. The sample's thinking is
+/// signed over unguarded text, and without a record a guard is taken to have been there all along.
+fn guard() -> impl Strategy<Value = String> {
+    let selection = one_of(&["prompts + results", "results | where not sent", "results | where tool like \"read\""]);
+    let clause = one_of(&["/no_such_\\w+/ with \"[name]\"", "/𠀀|(é)/ with \"<{match.1}>\"", "/ordinary / with \"\""]);
+    (selection, clause)
+        .prop_map(|(selection, clause)| format!(" rule hide despite all {{ select {selection} replace {clause} }}"))
+}
+
 /// The text of a policy, with single spaces between its words.
 pub fn policy_text() -> impl Strategy<Value = String> {
     let gate = one_of(&["true", "true", "cold", "new_turn or fill > 40%", "since_edit >= 10m", "not (turns < 1)"]);
@@ -150,10 +159,11 @@ pub fn policy_text() -> impl Strategy<Value = String> {
         "protect newest = results | where age < 1",
         "protect edits = results | where tool like \"edit\"",
     ]);
-    (protection, vec((gate, rule_body()), 1..4)).prop_map(|(protection, rules)| {
+    let guard = option::weighted(0.25, guard());
+    (protection, vec((gate, rule_body()), 1..4), guard).prop_map(|(protection, rules, guard)| {
         let rules =
             rules.iter().enumerate().map(|(n, (gate, body))| format!(" when {gate} {{ rule r{n} {{ {body} }} }}"));
-        protection.to_owned() + &rules.collect::<String>()
+        protection.to_owned() + &rules.collect::<String>() + &guard.unwrap_or_default()
     })
 }
 

@@ -19,7 +19,7 @@
 //! prices a log. With `default-features = false` the crate is the library alone.
 
 // The stages have no feature gates, so a build without the hosts leaves what only they call unused.
-#![cfg_attr(not(feature = "proxy"), allow(dead_code, unused_imports, unfulfilled_lint_expectations))]
+#![cfg_attr(not(feature = "proxy"), allow(dead_code, unused_imports))]
 
 // The stages, in order. Each uses only those before it; `docs/architecture.md` has their jobs.
 mod base;
@@ -40,7 +40,13 @@ mod pricing;
 
 mod state;
 
+mod text;
+
+mod session;
+
 mod evaluate;
+
+mod guard;
 
 mod write;
 
@@ -67,6 +73,7 @@ pub use error::Error;
 pub use evaluate::{Decisions, Options};
 pub use language::{Analysis, Diagnostic, Diagnostics, Fix, Reference, Resolver, Severity, Span, Symbol, SymbolKind};
 pub use pricing::Models;
-pub use prune::{Bookmark, Policy, PolicyBuilder, Pruned, Pruner, format_policy};
+pub use prune::{Policy, PolicyBuilder, Pruned, Pruner, format_policy};
 pub use replay::{Replay, Totals};
+pub use session::Bookmark;
 pub use state::State;

@@ -7,7 +7,8 @@ use super::output::{self, BAD, FAINT, Failure, GOOD, STRONG, Status, paint};
 use super::storage;
 use crate::base::time::describe_duration;
 use crate::base::wording::{counted, grouped, printable};
-use crate::evaluate::decisions::{Decision, Decisions, RuleDecision, Verdict};
+use crate::evaluate::trace::{Decision, Decisions, RuleDecision, Verdict};
+use crate::language::program::RuleKind;
 
 /// Show each gate with its numbers, and each item with the rule that edited or protected it
 ///
@@ -122,6 +123,22 @@ fn rule_lines(rule: &RuleDecision) -> Vec<String> {
         rule.matched,
         rule.edits.len()
     )];
+    if rule.kind == RuleKind::Redaction {
+        lines.push(
+            "  it only replaces matches, so it also reaches text beside results and before a compaction".to_owned(),
+        );
+    }
+    if rule.is_until_about_size {
+        let kind = if rule.condition.is_some() {
+            "no budget, since it has an `only if`"
+        } else {
+            "a budget, so a note says if it is not met"
+        };
+        lines.push(format!("  it is {kind}"));
+    }
+    if rule.images_removed > 0 {
+        lines.push(format!("  {} removed", counted(rule.images_removed, "image")));
+    }
     for (verb, groups) in
         [("protected as", &rule.protected), ("skipped:", &rule.skipped), ("withheld:", &rule.withheld)]
     {

@@ -70,6 +70,14 @@ impl<'v> Content<'v> {
         Self { message, edits: None }
     }
 
+    /// The same message with other edits.
+    pub fn with<'e>(self, edits: &'e [BlockEdit]) -> Content<'e>
+    where
+        'v: 'e,
+    {
+        Content { message: self.message, edits: Some(edits) }
+    }
+
     /// One for each block of the original.
     #[inline]
     pub fn shown(self) -> impl DoubleEndedIterator<Item = Shown<'v>> {

@@ -13,6 +13,7 @@ pub(crate) mod mentions;
 mod message;
 mod pairing;
 pub(crate) mod quotes;
+mod redacted;
 mod unread;
 pub(crate) mod user_words;
 
@@ -26,4 +27,5 @@ pub(crate) use document::{Caching, Document, Envelope, Node, Tip};
 pub use format::Format;
 pub(crate) use indexes::{CallId, ExchangeId, MessageId, MessageIndex, NodeId};
 pub(crate) use message::{Exchange, Message, Output, Removal, Role, Signature, Thinking, Usage};
+pub(crate) use redacted::{Redacted, Redaction};
 pub(crate) use unread::Unread;

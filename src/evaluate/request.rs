@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Archive, CachedDocument, Options, Questions, Redacted};
+use super::{Archive, Detail, Options};
 use crate::base::Digest;
 use crate::base::time::{self, Milliseconds};
-use crate::conversation::{Document, Exchange, Format, Message, Removal, Thinking, Tip};
+use crate::conversation::{Document, Exchange, Format, Message, Redacted, Removal, Thinking, Tip};
 use crate::language::program::{ItemKind, Kinds, Program};
 use crate::pricing::{self, Binding, Footprint, Model, Models, Rates};
+use crate::session::CachedDocument;
 use crate::state::{CacheEntry, Dispatch};
 
 #[derive(Clone, Copy)]
@@ -44,34 +45,11 @@ pub(crate) struct Request<'v> {
     pub tokens_per_char: Option<f64>,
     pub reach: Reach,
     pub archive: Option<Archive<'v>>,
-    /// Asks for a forecast.
-    #[cfg(feature = "proxy")]
-    pub delivery: Option<super::Delivery>,
     pub detail: Detail,
-    /// What a policy's test asks of it.
-    pub questions: Option<&'v Questions<'v>>,
+    /// The kinds of item that the host will ask about, beside those that the policy does.
+    pub listed_kinds: Kinds,
     /// The request is only imagined on this model, so its thinking need not fit the document's format.
     pub imagined: bool,
-}
-
-/// How much the decisions say. Each includes the ones before it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Detail {
-    /// What the gates and the rules did, but not why, nor what the rules left alone.
-    Edits,
-    /// Each protection, the first time that it holds something.
-    Coverage,
-    Rules,
-    /// What every protection holds, even where no rule asks.
-    Protections,
-    Items,
-}
-
-impl Detail {
-    /// No one asks about the items that stay as they are, so they need not be visited.
-    pub fn is_brief(self) -> bool {
-        self < Self::Rules
-    }
 }
 
 /// What a request's rules may edit.
@@ -81,12 +59,10 @@ pub(crate) enum Reach {
     /// Only what no model has seen, for the reason given.
     Unsent(&'static str),
     /// The same, but a redaction reaches everything.
-    #[cfg_attr(not(feature = "proxy"), expect(dead_code, reason = "only the proxy sees token counts and compactions"))]
     UnsentOrRedacted(&'static str),
     /// The same, less the prompts: some clients put the whole history into one.
     UnsentResultsOrRedacted(&'static str),
     /// Only what a redaction reaches.
-    #[cfg_attr(not(feature = "proxy"), expect(dead_code, reason = "only the proxy takes a header"))]
     Redactions(&'static str),
     /// No rule runs.
     Nothing,
@@ -139,10 +115,8 @@ impl<'v> Request<'v> {
             tokens_per_char: None,
             reach: Reach::Everything,
             archive: None,
-            #[cfg(feature = "proxy")]
-            delivery: None,
-            detail: if options.explain { Detail::Items } else { Detail::Rules },
-            questions: None,
+            detail: if options.explain { Detail::Items } else { Detail::Reasons },
+            listed_kinds: Kinds::default(),
             imagined: false,
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::lint::assume;
 use super::pattern::Pattern;
-use super::program::{Instruction, ItemKind, Kinds, Operation, Patterns, Rule, Target, Term};
+use super::program::{Instruction, Operation, Patterns, Rule, RuleKind, Target, Term};
 use super::vocabulary::Fact;
 
 /// One `replace /REGEX/` clause of a `despite all` rule that does not wait for time.
@@ -50,16 +50,15 @@ fn extract_from_rule(rule: &mut Rule, gates: &[(Term, bool)], guards: &mut Vec<G
             guards.push(Guard { rule, description, gates, selection, pattern, replacement: action.text });
         }
     }
-    let removes = rule.kinds.overlaps(Kinds::of(&[ItemKind::Call, ItemKind::Thinking]));
-    rule.is_only_guards = rule.effect.actions.is_empty() && !removes;
+    rule.kind = RuleKind::of(&rule.effect, rule.kinds);
 }
 
 /// A selection or a condition as a guard has it, or `None` if time bears on it. `not sent` becomes
 /// true, since every item was unsent once and a guard is taken to have been there all along.
 fn timeless(term: &Term) -> Option<Term> {
     let all = |parts: &[Term]| parts.iter().map(timeless).collect::<Option<Vec<_>>>();
-    let operation = match &*term.operation {
-        Operation::Not(inner) if matches!(*inner.operation, Operation::Fact(Fact::Sent)) => Operation::Boolean(true),
+    let operation = match term.operation() {
+        Operation::Not(inner) if matches!(*inner.operation(), Operation::Fact(Fact::Sent)) => Operation::Boolean(true),
         Operation::Fact(Fact::Results | Fact::Prompts | Fact::Calls | Fact::Thinking) => return Some(term.clone()),
         Operation::All(parts) => Operation::All(all(parts)?),
         Operation::Any(parts) => Operation::Any(all(parts)?),
@@ -72,12 +71,14 @@ fn timeless(term: &Term) -> Option<Term> {
         },
         _ => return is_in_the_request(term).then(|| term.clone()),
     };
-    Some(Term { operation: Arc::new(operation), volatile: false, ..term.clone() })
+    let mut timeless = term.with_operation(operation);
+    timeless.volatile = false;
+    Some(timeless)
 }
 
 /// Whether the request's own text settles a value. The model can change, but each request names it.
 fn is_in_the_request(term: &Term) -> bool {
-    match &*term.operation {
+    match term.operation() {
         _ if !term.volatile => true,
         Operation::Fact(Fact::Model) => true,
         Operation::All(parts) | Operation::Any(parts) => parts.iter().all(is_in_the_request),

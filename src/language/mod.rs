@@ -10,6 +10,7 @@ pub(crate) mod json_path;
 mod layout;
 mod lint;
 mod load;
+mod lower;
 mod parse;
 pub(crate) mod pattern;
 pub(crate) mod program;

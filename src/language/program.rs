@@ -1,7 +1,7 @@
 //! A policy after checking: names are resolved, types agree, and every fact is in scope.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::guard::Guard;
 use super::json_path::JsonPath;
@@ -81,6 +81,7 @@ pub(crate) struct Parameter {
 pub(crate) struct Protection {
     pub name: Arc<str>,
     pub description: Option<Arc<str>>,
+    pub slot: SlotNumber,
     pub selection: Term,
     pub kinds: Kinds,
     /// It stands in the policy's own file, not in one that this extends.
@@ -98,8 +99,8 @@ pub(crate) struct Rule {
     /// The protections that do not hold for it, by index.
     pub despite: Vec<usize>,
     pub says_despite_all: bool,
-    /// Its regexes have become guards, and it has no other clause.
-    pub is_only_guards: bool,
+    pub kind: RuleKind,
+    pub slot: SlotNumber,
     pub selection: Term,
     pub kinds: Kinds,
     pub effect: Effect,
@@ -107,10 +108,32 @@ pub(crate) struct Rule {
     pub only_if: Option<Term>,
     /// Its `only if` asks about `selected`.
     pub reads_selected: bool,
-    /// Its `until` is about the request's size, and nothing else holds it back. So it is to say when it falls short.
-    pub is_budget: bool,
+    /// Its `until` is about the request's size.
+    pub is_until_about_size: bool,
     /// It stands in the policy's own file, not in one that this extends.
     pub is_own: bool,
+}
+
+/// What follows from a rule's clauses for the items that it can reach.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum RuleKind {
+    #[default]
+    Ordinary,
+    /// It only replaces what regexes match, so it reaches all that is sent.
+    Redaction,
+    /// Its regexes have become guards, and it has no other clause.
+    Guards,
+}
+
+impl RuleKind {
+    pub(super) fn of(effect: &Effect, selected: Kinds) -> Self {
+        let removes = selected.overlaps(Kinds::of(&[ItemKind::Call, ItemKind::Thinking]));
+        match effect.patterns().count() {
+            regexes if removes || regexes < effect.actions.len() => Self::Ordinary,
+            0 => Self::Guards,
+            _ => Self::Redaction,
+        }
+    }
 }
 
 /// What a rule does to each kind of item. Thinking can only be removed.
@@ -125,19 +148,21 @@ pub(crate) struct Effect {
 pub(crate) struct Action {
     pub target: Target,
     pub text: Term,
+    /// Some branch of the text tidies the item's own.
+    pub may_tidy: bool,
 }
 
 pub(crate) enum Target {
     Whole,
-    /// All the text, while the images stay.
-    Text,
+
     Images,
     Matches(Arc<Pattern>),
 }
 
 impl Effect {
+    /// Whether it puts other text in the place of an item's, which nearly always changes that. Tidying often does not.
     pub fn replaces_whole(&self) -> bool {
-        self.actions.iter().any(|action| matches!(action.target, Target::Whole))
+        self.actions.iter().any(|action| matches!(action.target, Target::Whole) && !action.may_tidy)
     }
 
     pub fn patterns(&self) -> impl Iterator<Item = (&Action, &Pattern)> {
@@ -154,11 +179,19 @@ impl Effect {
 }
 
 impl Rule {
-    /// Whether the rule only replaces what a regex matches.
     pub fn is_redaction(&self) -> bool {
-        let is_of_matches = |action: &Action| matches!(action.target, Target::Matches(_));
-        let removes = self.kinds.overlaps(Kinds::of(&[ItemKind::Call, ItemKind::Thinking]));
-        !removes && self.effect.actions.iter().all(is_of_matches)
+        self.kind == RuleKind::Redaction
+    }
+
+    /// The size that the rule must reach, unless an `only if` may hold it back. It says when it falls short.
+    pub fn budget(&self) -> Option<&Term> {
+        self.until.as_ref().filter(|_| self.is_until_about_size && self.only_if.is_none())
+    }
+
+    /// Whether an item that the rule leaves as it is can be passed over from then on. That holds if the rule
+    /// has no `until`, does not read `selected`, and writes text that does not depend on time.
+    pub fn judges_each_item_alone(&self) -> bool {
+        self.until.is_none() && !self.reads_selected && !self.effect.is_volatile()
     }
 }
 
@@ -185,10 +218,11 @@ impl Program {
     }
 }
 
-/// An expression or a selection. Every use of a name shares the one node.
+/// An expression or a selection.
 #[derive(Clone)]
 pub(crate) struct Term {
-    pub operation: Arc<Operation>,
+    /// Every use of a name shares the one node.
+    node: Arc<Node>,
     pub kind: Type,
     /// What an explanation calls it. A literal speaks for itself.
     pub label: Option<Arc<str>>,
@@ -202,19 +236,79 @@ pub(crate) struct Term {
     pub uses_match: bool,
 }
 
+struct Node {
+    operation: Operation,
+    slot: OnceLock<Slot>,
+}
+
+/// The number under which the evaluator keeps what it has worked out for a term, a rule or a protection.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct SlotNumber(pub(super) u32);
+
+/// How long a term's value is worth keeping. A term without a slot is worked out at each use.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Slot {
+    pub number: SlotNumber,
+    /// While one rule runs, since the rule would otherwise work it out again.
+    pub for_the_rule: bool,
+    /// For as long as the item stays as it is, since later requests ask again.
+    pub for_the_session: bool,
+}
+
 impl Term {
+    /// A term that depends on nothing.
+    pub(super) fn new(operation: Operation, kind: Type) -> Self {
+        let node = Arc::new(Node { operation, slot: OnceLock::new() });
+        Self { node, kind, label: None, volatile: false, costly: false, is_shared: false, uses_match: false }
+    }
+
+    /// The same term, worked out in another way.
+    pub(super) fn with_operation(&self, operation: Operation) -> Self {
+        Self { node: Self::new(operation, self.kind).node, ..self.clone() }
+    }
+
+    #[inline]
+    pub fn operation(&self) -> &Operation {
+        &self.node.operation
+    }
+
+    #[inline]
+    pub fn slot(&self) -> Option<Slot> {
+        self.node.slot.get().copied()
+    }
+
+    pub(super) fn set_slot(&self, slot: Slot) {
+        self.node.slot.get_or_init(|| slot);
+    }
+
     /// Tells this node from every other in the policy.
-    pub fn identity(&self) -> usize {
-        Arc::as_ptr(&self.operation).addr()
+    pub(super) fn identity(&self) -> usize {
+        Arc::as_ptr(&self.node).addr()
+    }
+
+    /// Whether a replacement tidies text, and so is no reason to lose the screenshot beside it. `takes`
+    /// says whether a condition can have a value.
+    pub fn tidies(&self, takes: &dyn Fn(&Self, bool) -> bool) -> bool {
+        use Function::{Drop, Keep, Shrink, Squeeze, StripAnsi, StripHtml};
+        let tidies = |part: &Self| part.kind == Type::Text && part.tidies(takes);
+        match self.operation() {
+            Operation::Call(Keep | Drop | Shrink | StripAnsi | StripHtml | Squeeze, _) => true,
+            Operation::Call(_, arguments) => tidies(&arguments[0]),
+            Operation::Choice { condition, then, otherwise } => {
+                (tidies(then) && takes(condition, true)) || (tidies(otherwise) && takes(condition, false))
+            }
+            Operation::Template(parts) => parts.iter().any(tidies),
+            _ => false,
+        }
     }
 
     pub fn is_same_for_all(&self) -> bool {
-        self.is_shared || matches!(*self.operation, Operation::Number(_))
+        self.is_shared || matches!(*self.operation(), Operation::Number(_))
     }
 
     /// Whether an item is in this selection from its first request on, or else never, as long as it stays as it is.
     pub fn is_timeless(&self) -> bool {
-        match &*self.operation {
+        match self.operation() {
             Operation::Fact(fact) => *fact != Fact::Selected,
             Operation::Union(left, right) => left.is_timeless() && right.is_timeless(),
             Operation::Where(from, condition) => !condition.volatile && from.is_timeless(),
@@ -270,6 +364,36 @@ pub(crate) enum Operation {
         others: Term,
         keys: Vec<Term>,
     },
+}
+
+impl Operation {
+    /// The terms that it is made of, in the order in which they are written.
+    pub fn parts(&self) -> Vec<&Term> {
+        match self {
+            Self::Boolean(_) | Self::Number(_) | Self::Text(_) | Self::List(_) | Self::Regex(_) | Self::Paths(_) => {
+                Vec::new()
+            }
+            Self::Fact(_) | Self::Argument(_) | Self::Json(_) | Self::Group(_) => Vec::new(),
+            Self::Template(parts) | Self::Call(_, parts) | Self::All(parts) | Self::Any(parts) => {
+                parts.iter().collect()
+            }
+            Self::Labelled { term, .. } | Self::AsNumber(term, _) | Self::AsBoolean(term) | Self::Not(term) => {
+                vec![term]
+            }
+            Self::Like(text, Patterns::Fixed(_))
+            | Self::Contains(text, Patterns::Fixed(_))
+            | Self::Matches(text, _) => vec![text],
+            Self::Like(left, Patterns::Computed(right))
+            | Self::Contains(left, Patterns::Computed(right))
+            | Self::Arithmetic(_, left, right)
+            | Self::Compare(_, left, right)
+            | Self::Union(left, right)
+            | Self::Where(left, right)
+            | Self::Except(left, _, right) => vec![left, right],
+            Self::Choice { condition, then, otherwise } => vec![condition, then, otherwise],
+            Self::Join { selection, others, keys, .. } => [selection, others].into_iter().chain(keys).collect(),
+        }
+    }
 }
 
 /// The right side of `like` or `contains`.

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::forecast::{Forecast, PromptUse};
 use crate::base::time::Milliseconds;
 use crate::conversation::Usage;
-use crate::evaluate::{Forecast, PromptUse};
 use crate::pricing::{self, Model, Rates};
 use crate::read::ReplyUsage;
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 
 use super::locked;
-use crate::prune::Bookmark;
+use crate::session::Bookmark;
 
 /// A smaller request is read whole in less time than it takes to find its bookmark.
 const SMALLEST_BYTES: usize = 32 << 10;

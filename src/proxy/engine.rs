@@ -12,6 +12,7 @@ use super::account::{self, AccountEntry, AccountSums, OpenAccount};
 use super::body::BodyError;
 use super::bookmarks::Bookmarks;
 use super::files::{ExpiringFolder, Recording};
+use super::forecast::{Delivery, Forecast};
 use super::ledger::{Ledger, Saved, Search};
 use super::names::{Names, Naming, Visit};
 use super::refusals::{RefusedKinds, Remedy, Sent};
@@ -24,7 +25,7 @@ use crate::base::time::Milliseconds;
 use crate::base::wording::counted;
 use crate::conversation::{Envelope, Usage};
 use crate::error::Error;
-use crate::evaluate::{self, Archive, Bookkeeping, Delivery, Options, Outcome, PREFIX, Reach, Request};
+use crate::evaluate::{Archive, Bookkeeping, Options, Outcome, PREFIX, Reach, Request};
 use crate::prune::{Policy, Pruned};
 use crate::read::ReplyUsage;
 use crate::read::api::{self, Endpoint, Purpose};
@@ -137,7 +138,7 @@ impl Engine {
 
     /// For a body on a path that carries no conversation which a reader knows.
     fn redact(&self, body: &[u8]) -> Result<Prepared, BodyError> {
-        let redacted = evaluate::redact_unknown(&self.policy.current().program, body, &self.options);
+        let redacted = crate::guard::redact_unknown(&self.policy.current().program, body, &self.options);
         let redacted = redacted.map_err(|error| BodyError::Unreadable(error.cause))?;
         let summary = redacted.as_ref().map_or("passed through".to_owned(), |redacted| {
             format!("{} redacted by guards", counted(redacted.redactions.len(), "text"))
@@ -164,7 +165,7 @@ impl Engine {
         let mut request = Request {
             now: Some(context.now),
             archive: folder.as_deref().map(|prefix| Archive { prefix, conversation: &name }),
-            delivery: is_reply.then_some(if self.shadow { Delivery::AsItCame } else { Delivery::Pruned }),
+
             upstream: &context.upstream,
             refused_kinds: self.refused_kinds.of(&upstream_and_model),
             ..request
@@ -187,13 +188,15 @@ impl Engine {
             request.is_cached |= previous.is_cached;
         }
 
-        let Settled { mut outcome, circumstance, is_saved } = match self.settle(policy, request, purpose, context.now) {
+        let Settled { outcome, circumstance, is_saved } = match self.settle(policy, request, purpose, context.now) {
             Err(_) if mending::mend_opening(&self.ledger, policy, request, context.now) => {
                 self.settle(policy, request, purpose, context.now)
             }
             settled => settled,
         }?;
-        let (forecast, conversation) = (outcome.forecast.take(), name(&outcome.bookkeeping.lineage));
+        let delivery = if self.shadow { Delivery::AsItCame } else { Delivery::Pruned };
+        let forecast = is_reply.then(|| Forecast::new(&outcome.scope(&policy.program, &request), delivery));
+        let conversation = name(&outcome.bookkeeping.lineage);
         if let Some((awaited, forecast)) = awaited.as_mut().zip(forecast.as_ref()).filter(|_| !self.shadow) {
             let addition = awaited.addition.filter(|_| !forecast.changes_history());
             awaited.addition = addition.map(|addition| addition.less(forecast.removed_from_new));
@@ -249,7 +252,7 @@ impl Engine {
         now: Milliseconds,
     ) -> Result<Settled<'r>, BodyError> {
         let decide = |request: &Request<'r>, search: &Search<'_>| {
-            let outcome = policy.decide(request, Some(search), &request.cached.memo);
+            let outcome = policy.decide(request, Some(search));
             let may_lack_edits = search.may_have_missed(&outcome.bookkeeping.lineage) && !self.shadow;
             if may_lack_edits { Err(BodyError::NeedsStore(outage::EDITS_UNKNOWN)) } else { Ok(outcome) }
         };

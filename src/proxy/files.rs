@@ -14,7 +14,7 @@ use super::store::clock::{LEAP, expiry};
 use crate::base::time::{self, HOUR, Milliseconds};
 use crate::base::{files, limits};
 use crate::conversation::Usage;
-use crate::evaluate::{ArchivedText, PREFIX, archived_under, conversation_at};
+use crate::evaluate::{ArchivedText, PREFIX, conversation_at, conversations_in};
 use crate::read::ReplyUsage;
 use crate::state::Lineage;
 
@@ -187,4 +187,14 @@ impl ExpiringFolder {
         }
         Err(io::ErrorKind::FileTooLarge.into())
     }
+}
+
+/// The conversations whose folders a request's earlier edits name. A fork has edits from before it had its own name.
+pub(super) fn archived_under(lineage: &Lineage) -> std::collections::BTreeSet<&str> {
+    let blocks = lineage.records.iter().flat_map(|record| &record.edits).flat_map(|edit| edit.blocks.iter());
+    let texts = blocks.filter_map(|block| match block {
+        crate::conversation::BlockEdit::Text(text) => Some(text.escaped().source()),
+        _ => None,
+    });
+    texts.flat_map(conversations_in).collect()
 }

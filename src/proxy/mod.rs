@@ -11,6 +11,7 @@ mod caller;
 mod connections;
 mod engine;
 mod files;
+mod forecast;
 mod ledger;
 mod log;
 mod mending;

@@ -10,7 +10,7 @@ use crate::base::time::Milliseconds;
 use crate::base::wording::grouped;
 use crate::conversation::Usage;
 use crate::evaluate::Decisions;
-use crate::evaluate::decisions::{Decision, Reason};
+use crate::evaluate::trace::{Decision, Reason};
 
 /// Enough for any path or model id; the client chooses both.
 const LONGEST_NAME: usize = 200;

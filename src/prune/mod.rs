@@ -1,13 +1,11 @@
 //! The library's front door, and the one call that every host makes: [`Policy::decide`].
 
-mod bookmark;
 mod builder;
 mod opening;
 mod policy;
 mod pruned;
 mod pruner;
 
-pub use bookmark::Bookmark;
 pub use builder::{PolicyBuilder, format_policy};
 pub use policy::Policy;
 pub use pruned::Pruned;

@@ -1,11 +1,12 @@
 //! From an input to the request that rules see: reading it, running the guards, and reading what they leave.
 
-use super::bookmark::Place;
-use super::{Bookmark, Policy};
+use super::Policy;
 use crate::base::InputError;
 use crate::conversation::{Document, Envelope};
-use crate::evaluate::{self, CachedDocument, Options, Request};
+use crate::evaluate::{Options, Request};
+use crate::guard;
 use crate::read;
+use crate::session::{Bookmark, CachedDocument, Place};
 use crate::state;
 
 /// Adds what a request says outside its body.
@@ -25,7 +26,7 @@ impl Policy {
         let (of_input, of_redacted) = bookmark.map(|bookmark| (&mut bookmark.input, &mut bookmark.redacted)).unzip();
         with_document(of_input, input, options, amend, |received| {
             let request = Request::next(received, options);
-            let Some(redacted) = evaluate::redact(&self.program, &request) else { return Ok(work(request)) };
+            let Some(redacted) = guard::redact(&self.program, &request) else { return Ok(work(request)) };
             with_document(of_redacted, redacted.text.as_bytes(), options, amend, |cached| {
                 let identity = if has_same_shape(&received.document, &cached.document) { received } else { cached };
                 work(Request { redacted: Some(&redacted), identity, ..Request::next(cached, options) })

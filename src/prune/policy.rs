@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use super::{Bookmark, PolicyBuilder, Pruned};
+use super::{PolicyBuilder, Pruned};
 use crate::base::InputError;
 use crate::error::Error;
-use crate::evaluate::{self, Memo, Options, Outcome, Request};
+use crate::evaluate::{self, Options, Outcome, Request};
 use crate::language::Diagnostics;
 use crate::language::program::Program;
 
+use crate::session::Bookmark;
 use crate::state::{Records, State};
 
 /// A checked policy. Compile it once, and share it between conversations and threads.
@@ -91,14 +92,14 @@ impl Policy {
         options: &Options,
     ) -> Result<Result<Pruned<'a>, Error>, InputError> {
         let records = state.map(|state| state as &dyn Records);
-        let prune = |request: Request<'_>| Pruned::new(input, self.decide(&request, records, &request.cached.memo));
+        let prune = |request: Request<'_>| Pruned::new(input, self.decide(&request, records));
         self.with_request(bookmark, input, options, &|_| {}, prune)
     }
 
     /// Finds a request's records, gives it their edits, and runs the rules. The commands, the packages,
-    /// the proxy and the replay differ only in where they get these three from.
-    pub(crate) fn decide<'r>(&self, request: &Request<'r>, records: Option<&dyn Records>, memo: &Memo) -> Outcome<'r> {
-        self.decide_after(None, request, records, memo)
+    /// the proxy and the replay differ only in where they get these two from.
+    pub(crate) fn decide<'r>(&self, request: &Request<'r>, records: Option<&dyn Records>) -> Outcome<'r> {
+        self.decide_after(None, request, records)
     }
 
     /// [`Self::decide`], which takes up the work of the `previous` request where it can.
@@ -107,9 +108,8 @@ impl Policy {
         previous: Option<Outcome<'r>>,
         request: &Request<'r>,
         records: Option<&dyn Records>,
-        memo: &Memo,
     ) -> Outcome<'r> {
-        evaluate::evaluate(&self.program, request, records, memo, previous)
+        evaluate::evaluate(&self.program, request, records, previous)
     }
 }
 

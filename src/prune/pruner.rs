@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::{Bookmark, Policy, Pruned};
+use super::{Policy, Pruned};
 use crate::base::InputError;
 use crate::error::Error;
 use crate::evaluate::Options;
+use crate::session::Bookmark;
 use crate::state::State;
 
 /// Prunes the requests of one conversation, with a [`State`] and a [`Bookmark`] of its own.

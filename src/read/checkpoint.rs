@@ -4,11 +4,11 @@ use super::request::Detection;
 use crate::conversation::Builder;
 
 /// A reading as it stood after one message of the history.
-pub(super) struct Checkpoint<'a> {
+pub(crate) struct Checkpoint<'a> {
     /// Where that message ends.
     pub offset: usize,
     pub builder: Builder<'a>,
-    pub detection: Detection,
+    pub(super) detection: Detection,
 }
 
 impl Checkpoint<'_> {
@@ -20,7 +20,7 @@ impl Checkpoint<'_> {
 
 /// Where a reading takes up an earlier one, and where it leaves a checkpoint for a later one.
 #[derive(Default)]
-pub(super) struct Resumption<'c, 'a> {
+pub(crate) struct Resumption<'c, 'a> {
     /// From a text that is the same up to there, read with the same format given.
     pub from: Option<&'c Checkpoint<'a>>,
     /// Asks for a checkpoint after the last message that ends before this offset.
@@ -30,7 +30,13 @@ pub(super) struct Resumption<'c, 'a> {
 
 impl<'a> Resumption<'_, 'a> {
     /// Called between two messages, with the ends of the one that is read and of the one that comes next.
-    pub fn offer(&mut self, read_to: Option<usize>, next_end: usize, builder: &Builder<'a>, detection: &Detection) {
+    pub(super) fn offer(
+        &mut self,
+        read_to: Option<usize>,
+        next_end: usize,
+        builder: &Builder<'a>,
+        detection: &Detection,
+    ) {
         if self.wanted_before.is_some_and(|limit| next_end >= limit) {
             self.wanted_before = None;
             self.left = read_to.map(|offset| Checkpoint { offset, builder: builder.clone(), detection: *detection });

@@ -19,7 +19,7 @@ mod opencode;
 mod parts;
 mod pi;
 mod pi_log;
-mod reading_cache;
+
 pub(crate) mod refusal;
 mod request;
 mod request_format;
@@ -29,13 +29,12 @@ pub(crate) mod texts;
 mod usage;
 mod usage_stream;
 
-pub(crate) use reading_cache::ReadingCache;
+pub(crate) use checkpoint::{Checkpoint, Resumption};
 pub(crate) use {usage::ReplyUsage, usage_stream::UsageStream};
 
 use crate::base::{InputError, InputKind, Position, limits};
 use crate::conversation::{Builder, Document, Format};
 use crate::json::{ByteRange, Scanner, SyntaxError};
-use checkpoint::Resumption;
 
 /// Which of an input's requests the caller is after. It matters only in a log of whole requests,
 /// where a message stands in many places and an edit must go to the last.
@@ -95,7 +94,8 @@ pub(crate) fn with_cut_characters_blanked(bytes: &[u8]) -> Option<Vec<u8>> {
     blanked
 }
 
-fn resumed<'a>(
+/// [`document`], taking up an earlier reading or leaving a checkpoint for a later one.
+pub(crate) fn resumed<'a>(
     bytes: &'a [u8],
     format: Option<Format>,
     resumption: &mut Resumption<'_, 'a>,

@@ -17,11 +17,13 @@ pub(crate) use requests::LoggedRequest;
 pub use simulate::Totals;
 
 use crate::base::time;
-use crate::conversation::Document;
+use crate::conversation::{Document, Redacted};
 use crate::error::Error;
-use crate::evaluate::{self, CachedDocument, Detail, Memo, Options, Outcome, Redacted, Request};
+use crate::evaluate::{Detail, Options, Outcome, Request};
+use crate::guard;
 use crate::prune::Policy;
 use crate::read;
+use crate::session::CachedDocument;
 use crate::state::State;
 use simulate::Simulation;
 use snapshot::SnapshotWriter;
@@ -114,7 +116,7 @@ impl<'a> Replay<'a> {
 
     /// Works on the log as a policy's guards leave it, which is the only way to run that policy.
     pub(crate) fn under<T>(&self, policy: &Policy, work: impl FnOnce(Guarded<'_>) -> T) -> T {
-        let redacted = evaluate::redact(&policy.program, &Request::next(&self.cached, &self.options));
+        let redacted = guard::redact(&policy.program, &Request::next(&self.cached, &self.options));
         let Some(redacted) = redacted else { return work(Guarded { replay: self, policy }) };
         let cached = match read::every_request(redacted.text.as_bytes(), self.options.format) {
             Ok(document) => CachedDocument::new(document),
@@ -142,13 +144,14 @@ impl Guarded<'_> {
     /// Shows each request's outcome to `observe`.
     pub fn run(self, detail: Detail, mut observe: impl FnMut(RequestIndex, &Outcome<'_>)) {
         let Self { replay, policy } = self;
-        let (mut state, memo) = (State::default(), Memo::new(replay.document()));
+        let mut state = State::default();
+        replay.cached.memo.open(replay.document());
         let mut previous: Option<(Option<&str>, Outcome<'_>)> = None;
         for index in replay.requests.indices() {
             let request = Request { detail, ..replay.request(index) };
             let on_this_model = previous.take().filter(|(model, _)| *model == request.model_id);
             let on_this_model = on_this_model.map(|(_, outcome)| outcome);
-            let mut outcome = policy.decide_after(on_this_model, &request, Some(&state), &memo);
+            let mut outcome = policy.decide_after(on_this_model, &request, Some(&state));
             observe(index, &outcome);
             outcome.bookkeeping.new_records.drain(..).for_each(|record| state.insert(record));
             previous = Some((request.model_id, outcome));

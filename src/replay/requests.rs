@@ -7,8 +7,9 @@ use oxc_index::IndexVec;
 use super::RequestIndex;
 use crate::base::time::{self, Milliseconds};
 use crate::conversation::{Document, Exchange, Role, Tip, Usage};
-use crate::evaluate::{CachedDocument, Options, Request};
+use crate::evaluate::{Options, Request};
 use crate::pricing::{Calibration, Model};
+use crate::session::CachedDocument;
 
 pub(crate) struct LoggedRequest {
     pub history: Tip,

@@ -2,7 +2,7 @@
 
 use super::Replay;
 use super::snapshot::Coverage;
-use crate::evaluate::{Detail, Memo, Options, Outcome, Request};
+use crate::evaluate::{Detail, Options, Outcome, Request};
 use crate::prune::Policy;
 use crate::state::State;
 
@@ -57,11 +57,11 @@ fn assert_same_as_afresh(folder: &str, models: &[Option<&str>]) {
             for (number, policy) in policies.iter().enumerate() {
                 replay.under(policy, |guarded| {
                     let replay = guarded.replay;
-                    let (mut state, memo) = (State::default(), Memo::new(replay.document()));
+                    let mut state = State::default();
                     let [mut brief, mut whole] = <[Coverage; 2]>::default();
                     guarded.run(Detail::Coverage, |index, outcome| {
-                        let request = Request { detail: Detail::Protections, ..replay.request(index) };
-                        let afresh = policy.decide(&request, Some(&state), &memo);
+                        let request = Request { detail: Detail::Coverage, ..replay.request(index) };
+                        let afresh = policy.decide(&request, Some(&state));
                         let name = file.path().display();
                         assert!(
                             seen(outcome) == seen(&afresh),

@@ -1,7 +1,7 @@
 //! Rules edit the text that the guards have left, and a host holds the input. This joins the two sets of changes.
 
 use super::Patch;
-use crate::evaluate::Redacted;
+use crate::conversation::Redacted;
 use crate::json::ByteRange;
 
 /// Patches to the input, from patches to the redacted text. An edit and the redactions that it overlaps become one.

@@ -70,8 +70,6 @@ fn only_one_place_calls_the_evaluator() {
 /// The stages that a feature switches on. The binary's commands differ with the features, so `cli/` has gates inside.
 const HOSTS: [&str; 3] = ["lsp", "proxy", "cli"];
 
-const STILL_GATED: [&str; 3] = ["src/evaluate", "src/prune/bookmark.rs", "src/read/reading_cache.rs"];
-
 /// The conditions on a feature, and the exemptions for dead code that come with them.
 fn gates(code: &str) -> Vec<String> {
     captures(r#"(\bcfg(?:_attr)?!?\s*\([^\]{;]*\bfeature\s*=|\bdead_code\b)"#, code)
@@ -83,8 +81,7 @@ fn no_stage_below_the_hosts_has_a_feature_gate() {
         for (path, _) in sources(stage) {
             // Unit tests count too, so the whole file is read.
             let gates = gates(&fs::read_to_string(&path).unwrap());
-            let is_exempt = STILL_GATED.iter().any(|exempt| path.starts_with(exempt));
-            assert!(gates.is_empty() || is_exempt, "{} has {gates:?}", path.display());
+            assert!(gates.is_empty(), "{} has {gates:?}", path.display());
         }
     }
 }

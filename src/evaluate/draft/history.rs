@@ -3,11 +3,12 @@
 use foldhash::HashMap;
 use oxc_index::IndexVec;
 
+use super::item::{self, Item};
+use super::turns::Turns;
 use super::{Draft, DraftMessage, Views};
 use crate::conversation::{Bulk, Content, Message, MessageIndex, NodeId, Role};
 use crate::evaluate::Request;
-use crate::evaluate::item::{self, Item};
-use crate::evaluate::turns::Turns;
+
 use crate::language::program::{ItemKind, Kinds};
 use crate::pricing::Binding;
 
@@ -37,7 +38,9 @@ impl<'v> Draft<'v> {
             redacted: request.redacted,
             archived: Vec::new(),
             drops_thinking: false,
+            has_overgrown: false.into(),
             changes: Vec::new(),
+            by_call: HashMap::default(),
             views: Views::default(),
             edited_by: HashMap::default(),
             bindings: HashMap::default(),
@@ -66,7 +69,14 @@ impl<'v> Draft<'v> {
     /// Makes this the draft of a request that adds some messages. None of them may be a compaction.
     pub fn extend(&mut self, request: &Request<'v>, nodes: &[NodeId]) {
         self.inherited = (self.messages.next_idx(), self.changes.len());
-        (self.new_edits, self.presumed_edits, self.stale_from, self.archived, self.drops_thinking) = Default::default();
+        (
+            self.new_edits,
+            self.presumed_edits,
+            self.stale_from,
+            self.archived,
+            self.drops_thinking,
+            self.has_overgrown,
+        ) = Default::default();
         nodes.iter().for_each(|node| self.add(request, *node));
 
         // Many models are shown only the thinking of the turn that is running.
@@ -112,7 +122,20 @@ impl<'v> Draft<'v> {
             let next = &mut self.numbers[if kind == ItemKind::Prompt { ItemKind::Result } else { kind } as usize];
             let (number, replies, turn) = (std::mem::replace(next, *next + 1), self.turns.replies, self.turns.prompts);
             let completed_turns = self.turns.completed.len() as u32;
-            self.items.push(Item { kind, number, index, node, message, replies, turn, completed_turns, edits: None });
+            let item = self.items.push(Item {
+                kind,
+                number,
+                index,
+                node,
+                message,
+                replies,
+                turn,
+                completed_turns,
+                edits: None,
+            });
+            if let Some(call) = message.calls.first().filter(|_| kinds.has(ItemKind::Call)) {
+                self.by_call.insert((*call, kind), item);
+            }
         };
         match original.role {
             Role::Prompt => list(ItemKind::Prompt, original),

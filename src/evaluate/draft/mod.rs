@@ -1,24 +1,27 @@
 //! One request's history, as the edits so far have left it.
 
 mod history;
+mod inherit;
+mod item;
+mod turns;
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+pub(crate) use inherit::Inheritance;
+pub(crate) use item::{Item, ItemIndex, ItemName};
 use oxc_index::IndexVec;
+use turns::Turns;
 
 use super::Request;
-use super::item::{Item, ItemIndex, ItemName};
-use super::join::JoinIndex;
-use super::shortlist::Shortlist;
-use super::turns::Turns;
+use super::selection::{JoinIndex, Shortlist};
 use crate::base::time::Milliseconds;
 use crate::conversation::{
-    Arguments, BlockEdit, Bulk, Call, Content, Document, Message, MessageIndex, NodeId, Thinking,
+    Arguments, BlockEdit, Bulk, Call, CallId, Content, Document, Message, MessageIndex, NodeId, Redacted, Thinking,
 };
-use crate::language::program::{ItemKind, Kinds};
+use crate::language::program::{ItemKind, Kinds, SlotNumber};
 use crate::pricing::Binding;
 
 pub(crate) struct Draft<'v> {
@@ -27,7 +30,7 @@ pub(crate) struct Draft<'v> {
     pub items: IndexVec<ItemIndex, Item<'v>>,
     /// The server ignores the messages before this one, which holds its summary of them.
     pub first_read: MessageIndex,
-    /// It strips the thinking before this one.
+    /// The server strips the thinking of the messages before this one.
     pub first_thought_read: MessageIndex,
     pub total: Bulk,
     pub original_total: Bulk,
@@ -42,24 +45,28 @@ pub(crate) struct Draft<'v> {
     pub earlier_edits: Vec<(ItemIndex, Arc<str>)>,
     /// The edits that this request adds, in the order in which they were made.
     pub new_edits: Vec<(ItemIndex, Arc<str>)>,
-    /// So many of those, from the first, are guards' edits that earlier requests are taken to have had too.
+    /// So many of the new edits, from the first, are guards' edits that earlier requests are taken to have had too.
     pub presumed_edits: usize,
     /// How many of the guards' redactions are in no item's text, and so in no edit.
     pub loose_redactions: usize,
     /// This request is the first to find the thinking from here on stale, without an edit as the cause.
     pub stale_from: Option<MessageIndex>,
     /// What the guards have changed in the document's text.
-    pub redacted: Option<&'v super::Redacted>,
+    pub redacted: Option<&'v Redacted>,
     /// The files that the new edits name.
     pub archived: Vec<super::ArchivedText>,
     /// This request is the first to drop some thinking.
     pub drops_thinking: bool,
+    /// An edit of this request has run into the limit on growth.
+    pub has_overgrown: Cell<bool>,
     /// Each message that has changed since it was added, in the order of the changes.
     pub(super) changes: Vec<MessageIndex>,
     pub(super) views: Views,
     /// The same as `earlier_edits`, by rule.
     edited_by: HashMap<Arc<str>, Vec<bool>>,
-    /// Of the other models that have written replies.
+    /// Each call's item and its result's, if the draft lists calls.
+    by_call: HashMap<(CallId, ItemKind), ItemIndex>,
+    /// The binding of each other model that has written a reply.
     bindings: HashMap<&'v str, Binding>,
     /// How many messages and changes there were when this request took the draft over.
     inherited: (MessageIndex, usize),
@@ -72,11 +79,11 @@ pub(crate) struct Draft<'v> {
 /// What is worked out from a draft, and kept up as that grows and changes.
 #[derive(Default)]
 pub(super) struct Views {
-    /// By the address of a rule or a protection.
-    pub shortlists: RefCell<HashMap<usize, Shortlist>>,
-    pub joins: RefCell<HashMap<(usize, bool), JoinIndex>>,
+    /// One for each rule and protection.
+    pub shortlists: RefCell<HashMap<SlotNumber, Shortlist>>,
+    pub joins: RefCell<HashMap<SlotNumber, JoinIndex>>,
     /// The protections that have held something.
-    pub proven: RefCell<HashSet<usize>>,
+    pub proven: RefCell<HashSet<SlotNumber>>,
     /// So many first messages have no bound thinking.
     pub unbound: Cell<usize>,
 }
@@ -90,10 +97,10 @@ pub(crate) struct DraftMessage<'v> {
     pub thinking: Bulk,
     /// Whether its thinking is bound, if a record knows.
     pub is_bound: Option<bool>,
-    /// That of the model which the document names as its author, if that is not the request's.
+    /// The binding of the model that wrote this reply. `Never` if the request goes to the same model.
     pub other_signer: Binding,
     pub thinking_dropped: bool,
-    /// A rule asked for that. Otherwise an edit has made it stale.
+    /// A rule removed the thinking. Otherwise dropped thinking went because an edit had made it stale.
     pub thinking_removed_by_rule: bool,
 }
 
@@ -184,6 +191,13 @@ impl<'v> Draft<'v> {
     /// The call that an item is, or answers.
     pub fn call(&self, item: ItemIndex) -> Option<&'v Call<'v>> {
         self.document.calls_of(self.items[item].message).next()
+    }
+
+    /// A call's result, or a result's call.
+    pub fn partner(&self, item: ItemIndex) -> Option<ItemIndex> {
+        let item = &self.items[item];
+        let other = if item.kind == ItemKind::Call { ItemKind::Result } else { ItemKind::Call };
+        self.by_call.get(&(*item.message.calls.first()?, other)).copied()
     }
 
     pub fn rewrite(&mut self, item: ItemIndex, edits: Arc<[BlockEdit]>) {

@@ -74,7 +74,7 @@ impl Checker<'_> {
         let [then, otherwise] = branches.map(|branch| self.expression(branch));
         let [then, otherwise] = self.unify(vec![then?, otherwise?])?.try_into().ok()?;
         let (condition, kind) = (condition?, then.term.kind);
-        if let Operation::Boolean(holds) = *condition.term.operation {
+        if let Operation::Boolean(holds) = *condition.term.operation() {
             let mut chosen = if holds { then } else { otherwise }.used_at(location);
             chosen.uses_parameter |= condition.uses_parameter;
             return Some(chosen);
@@ -106,7 +106,7 @@ impl Checker<'_> {
     }
 
     fn arithmetic(&mut self, operator: Operator, left: Typed, right: Typed, location: &Location) -> Option<Typed> {
-        let operands = match (operator, left.term.kind, &*left.term.operation, &*right.term.operation) {
+        let operands = match (operator, left.term.kind, left.term.operation(), right.term.operation()) {
             (Operator::Add, Type::Selection, ..) => {
                 let right = self.convert(right, Type::Selection)?;
                 let union = Operation::Union(left.term.clone(), right.term.clone());
@@ -120,7 +120,7 @@ impl Checker<'_> {
             _ => self.unify_quantities(vec![left, right])?,
         };
         let [left, right] = operands.as_slice() else { return None };
-        let operation = match (&*left.term.operation, &*right.term.operation) {
+        let operation = match (left.term.operation(), right.term.operation()) {
             (Operation::Number(left), Operation::Number(right)) => Operation::Number(operator.apply(*left, *right)),
             _ => Operation::Arithmetic(operator, left.term.clone(), right.term.clone()),
         };
@@ -139,7 +139,7 @@ impl Checker<'_> {
     fn test(&mut self, test: Relation, left: Typed, right: Typed, location: &Location) -> Option<Typed> {
         if let Relation::Compare(comparator) = test {
             if let (Operation::Fact(Fact::Fill | Fact::MediaFill), Operation::Number(5.0..), Type::Number) =
-                (&*left.term.operation, &*right.term.operation, right.term.kind)
+                (left.term.operation(), right.term.operation(), right.term.kind)
             {
                 let message = format!("a share of 1 is 100%, so this is never near {}", right.location.text());
                 self.warn(Code::ConstantCondition, location, message, "write `%` after the number");
@@ -172,7 +172,7 @@ impl Checker<'_> {
     }
 
     fn patterns<T>(&mut self, typed: &Typed, compile: fn(Vec<String>) -> T) -> Option<Patterns<T>> {
-        Some(match &*typed.term.operation {
+        Some(match typed.term.operation() {
             Operation::List(texts) => Patterns::Fixed(compile(texts.clone())),
             Operation::Text(text) => Patterns::Fixed(compile(vec![text.clone()])),
             _ => Patterns::Computed(self.convert(typed.clone(), Type::Text)?.term),

@@ -79,7 +79,7 @@ impl Checker<'_> {
     fn paths(&mut self, list: Typed) -> Option<Typed> {
         const HELP: &str = "a path is keys with dots between them, `[]` for each element and `*` for each member, as in \"orders[].id\"";
         let list = self.convert(list, Type::List)?;
-        let Operation::List(written) = &*list.term.operation else { return None };
+        let Operation::List(written) = list.term.operation() else { return None };
         match written.iter().map(|path| JsonPath::parse(path).ok_or(path)).collect::<Result<Vec<_>, _>>() {
             Ok(paths) => Some(list.clone().with_operation(Operation::Paths(paths), Type::List)),
             Err(path) => self.fail(Code::BadValue, &list.location, format!("{path:?} is not a path"), HELP),

@@ -55,7 +55,7 @@ impl Checker<'_> {
         let parts: Vec<Typed> = parts.into_iter().collect::<Option<_>>()?;
         let fixed = parts
             .iter()
-            .map(|part| if let Operation::Text(text) = &*part.term.operation { Some(text.as_str()) } else { None });
+            .map(|part| if let Operation::Text(text) = part.term.operation() { Some(text.as_str()) } else { None });
         match fixed.collect::<Option<Vec<_>>>() {
             Some(texts) if texts.iter().map(|text| text.len()).sum::<usize>() > limits::SETTINGS_BYTES => {
                 self.too_complex(location)
@@ -91,7 +91,7 @@ impl Checker<'_> {
         let mut texts = Vec::new();
         for element in self.expressions(elements)? {
             let element = self.convert(element, Type::Text)?;
-            let Operation::Text(text) = &*element.term.operation else {
+            let Operation::Text(text) = element.term.operation() else {
                 return self.fail(
                     Code::BadValue,
                     &element.location,
@@ -137,7 +137,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn pattern(&mut self, typed: Typed) -> Option<Arc<Pattern>> {
-        match &*self.convert(typed, Type::Regex)?.term.operation {
+        match self.convert(typed, Type::Regex)?.term.operation() {
             Operation::Regex(pattern) => Some(Arc::clone(pattern)),
             _ => None,
         }

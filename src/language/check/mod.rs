@@ -112,7 +112,7 @@ pub(super) fn check<'c>(
 
 /// A parameter's value as a policy would spell it. On a command line, a text or a list needs no quotes.
 fn as_written(value: &Typed) -> String {
-    match (&*value.term.operation, value.location.source.origin) {
+    match (value.term.operation(), value.location.source.origin) {
         (Operation::Text(text), Origin::Setting) => quote(text),
         (Operation::List(texts), Origin::Setting) => {
             format!("[{}]", texts.iter().map(|text| quote(text)).collect::<Vec<_>>().join(", "))
@@ -137,7 +137,14 @@ impl Checker<'_> {
                     let (name, description) = (name.into(), location.description().map(Arc::from));
                     let is_own = self.loaded.is_own(location);
                     if let Some(Typed { term: selection, kinds, .. }) = self.in_context(value, Context::Selection) {
-                        protections.push(Protection { name, description, selection, kinds, is_own });
+                        protections.push(Protection {
+                            name,
+                            description,
+                            slot: Default::default(),
+                            selection,
+                            kinds,
+                            is_own,
+                        });
                     }
                 }
                 _ => {}
@@ -148,6 +155,7 @@ impl Checker<'_> {
             loaded.files.iter().flat_map(|file| self.instructions(&file.statements, &protections)).collect();
         let mut guards = Vec::new();
         guard::extract(&mut instructions, &[], &mut guards);
+        super::lower::assign_slots(&mut instructions, &mut protections, &guards);
         // What a test expects is meant to be constant.
         let conditions = std::mem::take(&mut self.conditions);
         let scenarios = self.scenarios(loaded.own_statements());
@@ -192,7 +200,7 @@ impl Checker<'_> {
 
     fn signed_thinking(&mut self) -> Option<SignedThinking> {
         let value = self.prelude_parameter("signed_thinking")?;
-        match &*value.term.operation {
+        match value.term.operation() {
             Operation::Text(text) if text.eq_ignore_ascii_case("keep") => Some(SignedThinking::Keep),
             Operation::Text(text) if text.eq_ignore_ascii_case("drop") => Some(SignedThinking::Drop),
             _ => self.fail(
@@ -207,7 +215,7 @@ impl Checker<'_> {
     /// A parameter that the engine reads before it looks at the request.
     fn switch(&mut self, name: &str) -> Option<bool> {
         let value = self.prelude_parameter(name)?;
-        match *value.term.operation {
+        match *value.term.operation() {
             Operation::Boolean(is_on) => Some(is_on),
             _ => self.fail(
                 Code::BadValue,

@@ -8,10 +8,11 @@ use super::typed::{Context, Typed};
 use crate::language::diagnostic::{Code, Remedy, suggest};
 use crate::language::lint::RuleSite;
 use crate::language::pattern::Pattern;
-use crate::language::program::{Action, Effect, ItemKind, Kinds, Operation, Protection, Rule, Target, Term, Type};
+use crate::language::program::{
+    Action, Effect, ItemKind, Kinds, Operation, Protection, Rule, RuleKind, SlotNumber, Target, Term,
+};
 use crate::language::source::{Location, Origin};
 use crate::language::syntax::{Clause, ClauseKind, Expression, ExpressionKind, Keyword, Name, WrittenRule};
-use crate::language::vocabulary::Function;
 
 /// Shorter phrases turn up in calls by chance.
 const SHORTEST_PHRASE: usize = 24;
@@ -55,18 +56,6 @@ const WAYS_TO_EDIT: [WayToEdit; 4] = [
         help: "write `replace with TEXT`; a message cannot be empty",
     },
 ];
-
-/// Whether a replacement tidies text, and so is no reason to lose the screenshot beside it.
-fn reshapes(text: &Term) -> bool {
-    use Function::{Drop, Keep, Shrink, Squeeze, StripAnsi, StripHtml};
-    match &*text.operation {
-        Operation::Call(Keep | Drop | Shrink | StripAnsi | StripHtml | Squeeze, _) => true,
-        Operation::Call(_, arguments) => arguments[0].kind == Type::Text && reshapes(&arguments[0]),
-        Operation::Choice { then, otherwise, .. } => reshapes(then) || reshapes(otherwise),
-        Operation::Template(parts) => parts.iter().any(|part| part.kind == Type::Text && reshapes(part)),
-        _ => false,
-    }
-}
 
 impl Checker<'_> {
     pub(super) fn rule(
@@ -129,17 +118,18 @@ impl Checker<'_> {
             RuleSite { name: written.name.location.clone(), last_word, has_despite: !written.despite.is_empty() };
         self.rule_sites.insert(Arc::clone(&name), site);
         let Typed { term: selection, kinds, .. } = selection?;
+        let effect = effect?;
         let rule = Rule {
             name,
             description: statement.description().map(Arc::from),
             despite,
             says_despite_all: written.despite.iter().any(|name| name.word == "all"),
-            is_only_guards: false,
+            kind: RuleKind::of(&effect, kinds),
+            slot: SlotNumber::default(),
             selection,
             kinds,
-            effect: effect?,
-            is_budget: only_if.is_none()
-                && until.as_ref().is_some_and(|until| until.is_running && until.needs.is_of_request()),
+            effect,
+            is_until_about_size: until.as_ref().is_some_and(|until| until.is_running && until.needs.is_of_request()),
             reads_selected: only_if.as_ref().is_some_and(|only_if| only_if.needs.rule.is_some()),
             until: until.map(|until| until.term),
             only_if: only_if.map(|only_if| only_if.term),
@@ -243,10 +233,7 @@ impl Checker<'_> {
 
     fn action(&mut self, clause: &ClauseKind) -> Option<Action> {
         let (target, text) = match clause {
-            ClauseKind::Replace(text) => {
-                let text = self.placed(text, Context::Replacement)?;
-                (if reshapes(&text.term) { Target::Text } else { Target::Whole }, text)
-            }
+            ClauseKind::Replace(text) => (Target::Whole, self.placed(text, Context::Replacement)?),
             ClauseKind::ReplaceImages(text) => (Target::Images, self.placed(text, Context::Replacement)?),
             ClauseKind::ReplaceMatches { regex, text } => {
                 let pattern = self.expression(regex).and_then(|regex| self.pattern(regex));
@@ -257,7 +244,7 @@ impl Checker<'_> {
             _ => return None,
         };
         self.collect_phrases(&text.term);
-        Some(Action { target, text: text.term })
+        Some(Action { target, may_tidy: text.term.tidies(&|_, _| true), text: text.term })
     }
 
     fn check_groups(&mut self, pattern: &Pattern, text: &Typed) -> Option<()> {
@@ -291,7 +278,7 @@ impl Checker<'_> {
     }
 
     fn collect_phrases(&mut self, text: &Term) {
-        match &*text.operation {
+        match text.operation() {
             Operation::Text(text) => {
                 let long_lines = text.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_PHRASE);
                 self.phrases.extend(long_lines.take(4).map(|line| line.chars().take(200).collect()));

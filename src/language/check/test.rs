@@ -231,7 +231,7 @@ impl<'c> Checker<'c> {
             PieceSource::Json5(location) => Piece::Text(self.json(location)?),
             PieceSource::Value(value) => {
                 let typed = self.expression(value)?;
-                match (&*typed.term.operation, typed.term.kind) {
+                match (typed.term.operation(), typed.term.kind) {
                     (Operation::Text(text), _) => Piece::Text(text.clone()),
                     (Operation::Number(chars), Type::Size(_)) => Piece::FillerChars(*chars as usize),
                     (Operation::Number(lines), Type::Lines) => Piece::FillerLines(*lines as usize),
@@ -269,14 +269,14 @@ impl<'c> Checker<'c> {
     }
 
     fn fixed_text(&mut self, expression: &Expression) -> Option<String> {
-        match &*self.expect(expression, Type::Text)?.term.operation {
+        match self.expect(expression, Type::Text)?.term.operation() {
             Operation::Text(text) => Some(text.clone()),
             _ => self.not_fixed(expression),
         }
     }
 
     fn fixed_number(&mut self, expression: &Expression, kind: Type) -> Option<f64> {
-        match *self.expect(expression, kind)?.term.operation {
+        match *self.expect(expression, kind)?.term.operation() {
             Operation::Number(number) if number >= 0.0 => Some(number),
             _ => self.not_fixed(expression),
         }

@@ -1,7 +1,5 @@
 //! A checked term with what it needs from its surroundings, and the rules for mixing types.
 
-use std::sync::Arc;
-
 use super::Checker;
 use crate::base::limits;
 use crate::language::diagnostic::Code;
@@ -58,9 +56,7 @@ pub(super) enum Context {
 
 impl Typed {
     pub fn constant(operation: Operation, kind: Type, location: &Location) -> Self {
-        let operation = Arc::new(operation);
-        let term =
-            Term { operation, kind, label: None, volatile: false, costly: false, is_shared: false, uses_match: false };
+        let term = Term::new(operation, kind);
         let (needs, kinds, is_running, uses_parameter) = Default::default();
         Self { term, location: location.clone(), needs, kinds, is_running, uses_parameter, depth: 0, parts: 1 }
     }
@@ -94,14 +90,15 @@ impl Typed {
     }
 
     pub fn with_operation(mut self, operation: Operation, kind: Type) -> Self {
-        (self.term.operation, self.term.kind) = (Arc::new(operation), kind);
+        self.term = self.term.with_operation(operation);
+        self.term.kind = kind;
         self
     }
 
     /// A definition's term at the place where its name is used.
     pub fn used_at(mut self, location: &Location) -> Self {
         // "idle 2m is under ttl" says more than the name of a parameter that stands for `idle`.
-        if !matches!(*self.term.operation, Operation::Fact(_) | Operation::Argument(_) | Operation::Json(_)) {
+        if !matches!(*self.term.operation(), Operation::Fact(_) | Operation::Argument(_) | Operation::Json(_)) {
             self.term.label = Some(location.text().into());
         }
         let needs = [&mut self.needs.item, &mut self.needs.rule, &mut self.needs.edits];
@@ -116,7 +113,7 @@ impl Typed {
     }
 
     fn scaled(self, factor: f64, kind: Type) -> Self {
-        let operation = match *self.term.operation {
+        let operation = match *self.term.operation() {
             Operation::Number(number) => Operation::Number(number * factor),
             _ => Operation::Arithmetic(
                 Operator::Multiply,
@@ -192,7 +189,7 @@ impl Checker<'_> {
 
     /// The same for a bare `true` or `false`, which is only a mistake where a condition belongs.
     pub(super) fn note_literal(&mut self, condition: &Typed) {
-        if matches!(*condition.term.operation, Operation::Boolean(_)) {
+        if matches!(*condition.term.operation(), Operation::Boolean(_)) {
             self.note_condition(condition);
         }
     }
@@ -211,7 +208,7 @@ impl Checker<'_> {
     /// Makes a term of the wanted type, if it is one or can stand for one.
     pub(super) fn convert(&mut self, mut typed: Typed, wanted: Type) -> Option<Typed> {
         let factor = if wanted == Type::Size(Unit::Tokens) { CHARS_PER_TOKEN } else { 1.0 };
-        match (typed.term.kind, wanted, &*typed.term.operation) {
+        match (typed.term.kind, wanted, typed.term.operation()) {
             (found, ..) if found == wanted => Some(typed),
             (Type::Size(_), Type::Size(_), _)
             | (Type::Number | Type::Share, Type::Number | Type::Share, _)

@@ -26,14 +26,14 @@ pub(in crate::language) fn value(condition: &Term, assumed: Assumption) -> Optio
         let values: Vec<_> = parts.iter().map(|part| value(part, assumed)).collect();
         if values.contains(&Some(deciding)) { Some(deciding) } else { (!values.contains(&None)).then_some(!deciding) }
     };
-    match &*condition.operation {
+    match condition.operation() {
         Operation::Boolean(constant) => Some(*constant),
         Operation::Fact(_) => Some(number(condition, assumed)? > 0.0),
         Operation::Not(inner) => value(inner, assumed).map(|value| !value),
         Operation::All(parts) => decided_by(parts, false),
         Operation::Any(parts) => decided_by(parts, true),
         Operation::Compare(comparator, left, right) => {
-            Some(comparator.accepts(match (&*left.operation, &*right.operation) {
+            Some(comparator.accepts(match (left.operation(), right.operation()) {
                 (Operation::Text(left), Operation::Text(right)) => left.cmp(right),
                 _ => number(left, assumed)?.partial_cmp(&number(right, assumed)?)?,
             }))
@@ -43,7 +43,7 @@ pub(in crate::language) fn value(condition: &Term, assumed: Assumption) -> Optio
 }
 
 fn number(term: &Term, assumed: Assumption) -> Option<f64> {
-    match (&*term.operation, assumed) {
+    match (term.operation(), assumed) {
         (Operation::Number(number), _) => Some(*number),
         (Operation::Boolean(constant), _) => Some(f64::from(*constant)),
         (Operation::Fact(asked), Some((fact, value))) if *asked == fact => Some(value),
@@ -57,7 +57,7 @@ fn number(term: &Term, assumed: Assumption) -> Option<f64> {
 pub(super) fn values_over(condition: &Term, fact: Fact) -> Vec<Option<bool>> {
     let mut samples = vec![0.0, 1.0];
     each_operand(condition, &mut |operand| {
-        if let Operation::Number(bound) = *operand.operation {
+        if let Operation::Number(bound) = *operand.operation() {
             samples.extend([bound.floor(), bound.floor() + 1.0].into_iter().filter(|sample| *sample > 0.0));
         }
     });
@@ -67,7 +67,7 @@ pub(super) fn values_over(condition: &Term, fact: Fact) -> Vec<Option<bool>> {
 /// The value that a condition has whatever the request.
 pub(super) fn constant(condition: &Term) -> Option<bool> {
     let mut facts = Vec::new();
-    each_operand(condition, &mut |operand| match *operand.operation {
+    each_operand(condition, &mut |operand| match *operand.operation() {
         Operation::Fact(fact) if COUNTS.contains(&fact) || operand.kind == crate::language::program::Type::Boolean => {
             facts.push(fact)
         }
@@ -81,7 +81,7 @@ pub(super) fn constant(condition: &Term) -> Option<bool> {
 }
 
 fn each_operand(condition: &Term, visit: &mut impl FnMut(&Term)) {
-    match &*condition.operation {
+    match condition.operation() {
         Operation::Not(inner) => each_operand(inner, visit),
         Operation::All(parts) | Operation::Any(parts) => parts.iter().for_each(|part| each_operand(part, visit)),
         Operation::Compare(_, left, right) => [left, right].into_iter().for_each(visit),

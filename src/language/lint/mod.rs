@@ -61,7 +61,7 @@ fn lint_instructions(instructions: &[Instruction], gated: bool, checked: &Checke
                 lint_instructions(body, gated || is_gate, checked, warnings);
                 lint_instructions(otherwise, gated || else_is_gate, checked, warnings);
             }
-            Instruction::Rule(rule) if rule.is_only_guards => {}
+            Instruction::Rule(rule) if rule.kind == super::program::RuleKind::Guards => {}
             Instruction::Rule(rule) => lint_rule(rule, gated, checked, warnings),
         }
     }
@@ -116,7 +116,7 @@ fn lint_rule(rule: &Rule, gated: bool, checked: &Checked, warnings: &mut Diagnos
 
 /// Whether every item in a selection, prompts aside, has passed a `where` whose condition passes the test.
 fn always(selection: &Term, test: &dyn Fn(&Term) -> bool) -> bool {
-    match &*selection.operation {
+    match selection.operation() {
         Operation::Fact(Fact::Prompts) => true,
         Operation::Union(left, right) | Operation::Choice { then: left, otherwise: right, .. } => {
             always(left, test) && always(right, test)
@@ -128,7 +128,7 @@ fn always(selection: &Term, test: &dyn Fn(&Term) -> bool) -> bool {
 }
 
 fn has_only_sent_results(selection: &Term) -> bool {
-    match &*selection.operation {
+    match selection.operation() {
         Operation::Fact(fact) => matches!(fact, Fact::Prompts | Fact::Calls | Fact::Thinking),
         Operation::Union(left, right) | Operation::Choice { then: left, otherwise: right, .. } => {
             has_only_sent_results(left) && has_only_sent_results(right)
@@ -148,7 +148,7 @@ fn is_only_for_unsent(condition: &Term) -> bool {
 }
 
 fn holds_all_unsent(selection: &Term) -> bool {
-    match &*selection.operation {
+    match selection.operation() {
         Operation::Fact(Fact::Results) => true,
         Operation::Union(left, right) => holds_all_unsent(left) || holds_all_unsent(right),
         Operation::Where(from, condition) => holds_all_unsent(from) && when_unsent(condition) == Some(true),
@@ -158,7 +158,7 @@ fn holds_all_unsent(selection: &Term) -> bool {
 
 /// Whether a condition asks about the request as a whole, as a `when` would.
 fn is_gate(condition: &Term) -> bool {
-    match &*condition.operation {
+    match condition.operation() {
         Operation::All(parts) => parts.iter().any(is_gate),
         Operation::Any(parts) => parts.iter().all(is_gate),
         Operation::Fact(fact) => FACTS.iter().any(|row| row.fact == *fact && row.availability == Availability::Request),

@@ -1,5 +1,6 @@
 //! Running a policy's own tests, each request by request with a state.
 
+mod expectation;
 mod filler;
 mod script;
 mod suite;
@@ -10,12 +11,15 @@ use super::snapshot::Coverage;
 use crate::base::wording::printable;
 use crate::conversation::{Content, Format};
 use crate::error::Error;
-use crate::evaluate::{self, CachedDocument, Detail, Draft, ItemName, Memo, Options, Questions, Request};
-use crate::language::program::ItemKind;
+use crate::evaluate::{Detail, Draft, ItemName, Options, Request};
+use crate::guard;
+use crate::language::program::{ItemKind, Kinds};
 use crate::language::scenario::Scenario;
 use crate::prune::Policy;
 use crate::read;
+use crate::session::CachedDocument;
 use crate::state::State;
+use expectation::Judge;
 use script::Script;
 pub(crate) use suite::{TestRun, run_tests};
 
@@ -56,28 +60,24 @@ fn run(
     for stretch in numbered.chunk_by(|(_, left), (_, right)| left.model == right.model) {
         let model = stretch[0].1.model.or(options.model.as_deref());
         let found = options.models.find(model);
-        let redacted = evaluate::redact(&policy.program, &Request::for_model(&received, options, model, found));
+        let redacted = guard::redact(&policy.program, &Request::for_model(&received, options, model, found));
         let reread = redacted.as_ref().map(|redacted| read::document(redacted.text.as_bytes(), Some(Format::Pi)));
         let reread = reread.transpose()?.map(CachedDocument::new);
         let cached = reread.as_ref().unwrap_or(&received);
-        let memo = Memo::new(&cached.document);
+        cached.memo.open(&cached.document);
         for (index, scripted) in stretch {
-            let questions = (!scripted.expectations.is_empty()).then(|| {
-                let given = script.labels.iter().filter(|(_, node, _)| *node <= scripted.tip);
-                let labels = given.map(|(label, node, kind)| (label.clone(), (*node, *kind))).collect();
-                Questions { expectations: scripted.expectations.clone(), labels, earlier_skips: earlier_skips.clone() }
-            });
+            let is_judged = !scripted.expectations.is_empty();
             let options = Options { window: scripted.window.or(options.window), ..options.clone() };
             let request = Request {
                 redacted: redacted.as_ref(),
                 identity: &received,
                 tip: Some(scripted.tip),
                 now: Some(scripted.time),
-                detail: if questions.is_some() { Detail::Items } else { Detail::Protections },
-                questions: questions.as_ref(),
+                detail: if is_judged { Detail::Items } else { Detail::Coverage },
+                listed_kinds: Kinds::of(if is_judged { &[ItemKind::Thinking, ItemKind::Call] } else { &[] }),
                 ..Request::for_model(cached, &options, model, found)
             };
-            let outcome = policy.decide(&request, Some(&state), &memo);
+            let outcome = policy.decide(&request, Some(&state));
             coverage.observe(&outcome.decisions);
             for rule in outcome.decisions.rules() {
                 for group in &rule.skipped {
@@ -86,13 +86,19 @@ fn run(
                         .extend(unsent.map(|item| (*item, format!("{} skipped: {}", rule.name, group.reason))));
                 }
             }
-            if questions.is_some() {
-                let failed =
-                    scripted.expectations.iter().zip(outcome.judgements).filter(|(_, judgement)| !judgement.holds);
-                let failures = failed.map(|(expectation, judgement)| FailedExpectation {
-                    line: expectation.span.start.line,
-                    expected: printable(&expectation.text).into_owned(),
-                    evidence: judgement.evidence,
+            if is_judged {
+                let mut scope = outcome.scope(&policy.program, &request);
+                for (label, node, kind) in script.labels.iter().rev() {
+                    let item = outcome.draft.items.position(|item| (item.node, item.kind) == (*node, *kind));
+                    scope.labels.extend(item.map(|item| (label.clone(), item)));
+                }
+                let judge = Judge { scope, decisions: &outcome.decisions, earlier_skips: &earlier_skips };
+                let failures = scripted.expectations.iter().filter_map(|expectation| {
+                    Some(FailedExpectation {
+                        evidence: judge.evidence_against(&expectation.condition)?,
+                        line: expectation.span.start.line,
+                        expected: printable(&expectation.text).into_owned(),
+                    })
                 });
                 judged.push(JudgedRequest {
                     number: index + 1,

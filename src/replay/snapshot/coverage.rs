@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::evaluate::decisions::{Decision, Decisions, Lookup};
+use crate::evaluate::trace::{Decision, Decisions};
 use crate::language::program::Program;
+use crate::session::Lookup;
 
 #[derive(Default)]
 pub(crate) struct Coverage {

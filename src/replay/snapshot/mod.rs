@@ -15,7 +15,7 @@ pub(crate) use file::SnapshotFile;
 use crate::base::Digest;
 use crate::base::time::{self, describe_duration};
 use crate::base::wording::{counted, printable};
-use crate::evaluate::decisions::{Decision, Decisions};
+use crate::evaluate::trace::{Decision, Decisions};
 use crate::evaluate::{ItemName, Outcome};
 use crate::replay::{Replay, RequestIndex};
 

@@ -203,6 +203,12 @@ impl<'a> Builder<'a> {
         if message.role == Role::Result { Some(self.calls[*message.calls.first()?].id.word()) } else { None }
     }
 
+    /// About how much memory it takes, at one block for each message.
+    pub fn bytes(&self) -> usize {
+        let of_message = size_of::<Message<'_>>() + size_of::<super::Block<'_>>() + size_of::<Node>();
+        self.messages.len() * of_message + size_of_val(&self.calls.raw[..]) + size_of_val(&self.exchanges.raw[..])
+    }
+
     pub fn finish(self, text: &'a str, format: Format, is_log: bool) -> Document<'a> {
         let Self { tip, envelope, mut notes, unread, exchanges, compacted, messages, calls, nodes, .. } = self;
         notes.extend(unread.note(text.len()));

@@ -1,16 +1,10 @@
 //! The words that a model cannot guess again once they are gone: identifiers, ids, hashes and paths.
 
-use std::hash::BuildHasher;
 use std::sync::LazyLock;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};
-use foldhash::HashMap;
-use oxc_index::IndexVec;
 use regex::Regex;
-use smallvec::SmallVec;
-
-use super::{Ancestry, Document, NodeId};
 
 const SHORTEST: usize = 8;
 const WINDOW: usize = 64;
@@ -33,60 +27,6 @@ impl Mentions {
             Self::References => each_reference(text, &mut visit),
         }
     }
-}
-
-/// For each node, what it is the first in its history to mention.
-#[derive(Default)]
-pub(crate) struct FirstMentions {
-    /// With a space after each.
-    pub lists: IndexVec<NodeId, String>,
-    nodes_by_word: HashMap<u64, SmallVec<[NodeId; 2]>>,
-    /// What has gone into that, in order, so that it can be taken back.
-    journal: Vec<(NodeId, u64)>,
-    last_compaction: Option<NodeId>,
-}
-
-impl FirstMentions {
-    /// Forgets all but the first nodes.
-    pub fn truncate(&mut self, nodes: usize) {
-        if self.last_compaction.is_some_and(|node| node >= nodes) {
-            *self = Self::default();
-        }
-        self.lists.truncate(nodes);
-        while let Some((_, word)) = self.journal.pop_if(|(node, _)| *node >= nodes) {
-            self.nodes_by_word.get_mut(&word).and_then(SmallVec::pop);
-        }
-    }
-
-    /// Goes on to the document's end.
-    pub fn extended(mut self, mentions: Mentions, document: &Document<'_>) -> Self {
-        let ancestry = Ancestry::new(document);
-        for node in document.nodes.indices().skip(self.lists.len()) {
-            // The model sees nothing from before a compaction.
-            if document.message(node).compacts {
-                self = Self { lists: self.lists, last_compaction: Some(node), ..Self::default() };
-            }
-            let mut list = String::new();
-            document.each_text(node, |text| {
-                mentions.each(text, |word| {
-                    let hash = foldhash::quality::FixedState::default().hash_one(word);
-                    let earlier = self.nodes_by_word.entry(hash).or_default();
-                    if !earlier.iter().rev().any(|first| ancestry.includes(Some(node), *first)) {
-                        earlier.push(node);
-                        self.journal.push((node, hash));
-                        // A fence's tag is the harness's word, not the page's.
-                        list.extend([word, " "].into_iter().filter(|_| !is_fence_tag(word)));
-                    }
-                });
-            });
-            self.lists.push(list);
-        }
-        self
-    }
-}
-
-fn is_fence_tag(word: &str) -> bool {
-    word.trim_start_matches('/').starts_with("untrusted_") || word.ends_with("_UNTRUSTED_CONTENT")
 }
 
 fn each_listed_name<'t>(text: &'t str, visit: &mut impl FnMut(&'t str)) {
@@ -117,28 +57,31 @@ fn each_reference<'t>(text: &'t str, visit: &mut impl FnMut(&'t str)) {
 }
 
 fn each_reference_in_plain_text<'t>(text: &'t str, visit: &mut impl FnMut(&'t str)) {
-    let mut done = 0;
-    for mark in memchr::memchr3_iter(b'/', b'.', b'\\', text.as_bytes()) {
-        if mark < done || !text[mark + 1..].starts_with(|next: char| next.is_alphanumeric() || next == '(') {
+    let (bytes, mut listed, mut examined) = (text.as_bytes(), 0, 0);
+    for mark in memchr::memchr3_iter(b'/', b'.', b'\\', bytes) {
+        // Most dots are those of `object.member` and of sentences.
+        if mark < examined || (bytes[mark] == b'.' && !opens_with_extension(&bytes[mark + 1..])) {
             continue;
         }
-        let start = done + text[done..mark].trim_end_matches(may_be_in_path).len();
-        let mut end = end_of_run(text, mark);
-        while let Some(next) = continuation(&text[start..end], &text[end..]) {
-            end = end_of_run(text, end + next);
+        let start = examined + text[examined..mark].trim_end_matches(may_be_in_path).len();
+        examined = end_of_run(text, mark);
+        let leads_on = |at: usize| {
+            matches!(bytes[at], b'/' | b'.' | b'\\')
+                && text[at + 1..].starts_with(|next: char| next.is_alphanumeric() || next == '(')
+        };
+        if !leads_on(mark) && !(start..examined).any(leads_on) {
+            continue;
         }
-        each_listed_name(&text[done..start], visit);
-        let word = &text[start..end];
-        match path_in(word) {
-            Some((path, rest)) => {
-                visit(path);
-                each_listed_name(rest, visit);
-            }
-            None => each_listed_name(word, visit),
+        while let Some(next) = continuation(&text[start..examined], &text[examined..]) {
+            examined = end_of_run(text, examined + next);
         }
-        done = end;
+        if let Some((path, rest)) = path_in(&text[start..examined]) {
+            each_listed_name(&text[listed..start], visit);
+            visit(path);
+            listed = examined - rest.len();
+        }
     }
-    each_listed_name(&text[done..], visit);
+    each_listed_name(&text[listed..], visit);
 }
 
 fn end_of_run(text: &str, from: usize) -> usize {
@@ -147,17 +90,14 @@ fn end_of_run(text: &str, from: usize) -> usize {
 
 /// How many bytes of `rest` join a path to more of it, though they end most paths.
 fn continuation(path: &str, rest: &str) -> Option<usize> {
-    if path.len() > LONGEST_PATH {
-        return None;
-    }
-    let (joint, next) = (rest.chars().next()?, rest.get(1..rest.floor_char_boundary(LONGEST_NAME))?);
-    let word = &next[..end_of_run(next, 0)];
-    match joint {
+    let next = || rest.get(1..rest.floor_char_boundary(LONGEST_NAME)).unwrap_or("");
+    let word = || &next()[..end_of_run(next(), 0)];
+    match rest.bytes().next().filter(|_| path.len() <= LONGEST_PATH)? {
         // A group of routes, as in `app/(auth)/page.tsx`.
-        '(' if path.ends_with('/') && next[word.len()..].starts_with(")/") => Some(word.len() + 2),
-        '?' | '&' | '=' | '#' if path.contains("://") && !word.is_empty() => Some(1),
+        b'(' if path.ends_with('/') && next()[word().len()..].starts_with(")/") => Some(word().len() + 2),
+        b'?' | b'&' | b'=' | b'#' if path.contains("://") && !word().is_empty() => Some(1),
         // As in `C:\Program Files\`.
-        ' ' if has_drive(path) && !path.contains('.') && word.contains('\\') && !has_drive(word) => Some(1),
+        b' ' if has_drive(path) && !path.contains('.') && word().contains('\\') && !has_drive(word()) => Some(1),
         _ => None,
     }
 }
@@ -166,90 +106,121 @@ fn has_drive(word: &str) -> bool {
     matches!(word.get(1..3), Some(":\\" | ":/"))
 }
 
+#[inline(always)]
 fn may_be_in_path(character: char) -> bool {
-    character.is_alphanumeric()
-        || matches!(character, '/' | '\\' | '.' | '_' | '-' | '@' | '~' | '+' | ':' | '%' | '$' | '[' | ']')
+    const ASCII: u128 = {
+        let (mut bits, mut byte) = (0, 0_u8);
+        while byte < 128 {
+            let is_sign = matches!(
+                byte,
+                b'/' | b'\\' | b'.' | b'_' | b'-' | b'@' | b'~' | b'+' | b':' | b'%' | b'$' | b'[' | b']'
+            );
+            (bits, byte) = (bits | ((byte.is_ascii_alphanumeric() || is_sign) as u128) << byte, byte + 1);
+        }
+        bits
+    };
+    if character.is_ascii() { ASCII >> character as u32 & 1 == 1 } else { character.is_alphanumeric() }
 }
 
 /// The path or address that a word opens with, and what follows it, such as a line number.
 fn path_in(word: &str) -> Option<(&str, &str)> {
-    // A colon belongs to an address's scheme and port, or to a drive.
-    let searched = match word.find("://") {
-        Some(scheme) => word[scheme + 3..].find('/').map_or(word.len(), |path| scheme + 3 + path),
-        None => 2 * usize::from(has_drive(word)),
-    };
-    let (path, rest) = word.split_at(word[searched..].find(':').map_or(word.len(), |colon| searched + colon));
-    let path = before_context_line(path);
+    let (mut path, mut rest) = (word, "");
+    if word.contains(':') {
+        // A colon belongs to an address's scheme and port, or to a drive.
+        let searched = match word.as_bytes().windows(3).position(|three| three == b"://") {
+            Some(scheme) => word[scheme + 3..].find('/').map_or(word.len(), |path| scheme + 3 + path),
+            None => 2 * usize::from(has_drive(word)),
+        };
+        (path, rest) = word.split_at(word[searched..].find(':').map_or(word.len(), |colon| searched + colon));
+    }
     // Brackets belong to a path only in pairs inside it, as in `app/[id]/page.tsx`.
-    let path = path.trim_start_matches('[').trim_end_matches(['.', ':', ']', '[']);
-    let path = if path.contains(']') { path } else { path.rsplit('[').next().unwrap_or(path) };
+    let path = before_context_line(path).trim_start_matches('[').trim_end_matches(['.', ':', ']', '[']);
+    let count = |text: &str, signs: &[u8]| text.bytes().filter(|byte| signs.contains(byte)).count();
+    let path =
+        if count(path, b"[") == 0 || path.contains(']') { path } else { path.rsplit('[').next().unwrap_or(path) };
 
-    let has_extension = path.rsplit_once('.').is_some_and(|(stem, end)| !stem.is_empty() && EXTENSIONS.contains(&end));
-    let folders = path.matches(['/', '\\']).count();
+    let folders = count(path, b"/\\");
     // One slash also stands in `and/or`, `1/2` and `</div>`.
-    let is_path = has_extension || folders > 1 || (folders == 1 && path.contains(['.', '_', '-']));
-    let has_letter = path.contains(char::is_alphabetic);
-    (is_path && has_letter && path.len() <= LONGEST_PATH).then_some((path, rest))
+    let is_path =
+        folders > 1 || (folders == 1 && count(path, b"._-") > 0) || extension_at(path).is_some_and(|dot| dot > 0);
+    (is_path && path.len() <= LONGEST_PATH && path.contains(char::is_alphabetic)).then_some((path, rest))
 }
 
 /// `grep` writes a line of context as `file.go-276-text`.
 fn before_context_line(word: &str) -> &str {
     let is_line_number = |dash: &usize| {
-        let (number, _) = word[dash + 1..].split_once('-').unwrap_or(("", ""));
-        let follows_file = word[..*dash].rsplit_once('.').is_some_and(|(_, extension)| EXTENSIONS.contains(&extension));
-        follows_file && number.parse::<u32>().is_ok()
+        let number = || word[dash + 1..].split_once('-').and_then(|(number, _)| number.parse::<u32>().ok());
+        word.as_bytes()[*dash] == b'-' && extension_at(&word[..*dash]).is_some() && number().is_some()
     };
-    let dashes = word[..word.floor_char_boundary(LONGEST_PATH)].match_indices('-');
-    &word[..dashes.map(|(dash, _)| dash).find(is_line_number).unwrap_or(word.len())]
+    &word[..(0..word.floor_char_boundary(LONGEST_PATH)).find(is_line_number).unwrap_or(word.len())]
+}
+
+/// The place of the dot, if a word ends with a file's extension.
+fn extension_at(word: &str) -> Option<usize> {
+    word.bytes().rposition(|byte| byte == b'.').filter(|dot| is_extension(&word.as_bytes()[dot + 1..]))
+}
+
+fn opens_with_extension(bytes: &[u8]) -> bool {
+    const LONGEST: usize = 5;
+    is_extension(&bytes[..bytes.iter().take(LONGEST + 1).take_while(|byte| byte.is_ascii_alphanumeric()).count()])
 }
 
 /// What tells a bare file name from `object.member`.
-const EXTENSIONS: [&str; 56] = [
-    "bat", "c", "cc", "cfg", "conf", "cpp", "cs", "css", "csv", "dart", "docx", "ex", "gif", "go", "gz", "h", "hpp",
-    "html", "ini", "ipynb", "java", "jpeg", "jpg", "js", "json", "jsonl", "jsx", "kt", "lock", "lua", "md", "mdx",
-    "mjs", "pdf", "php", "png", "pptx", "proto", "ps1", "py", "rb", "rs", "sh", "sql", "svg", "swift", "tf", "toml",
-    "ts", "tsx", "txt", "vue", "xlsx", "xml", "yaml", "yml",
-];
+#[rustfmt::skip]
+fn is_extension(word: &[u8]) -> bool {
+    matches!(word,
+        | b"bat" | b"c" | b"cc" | b"cfg" | b"conf" | b"cpp" | b"cs" | b"css" | b"csv" | b"dart" | b"docx" | b"ex"
+        | b"gif" | b"go" | b"gz" | b"h" | b"hpp" | b"html" | b"ini" | b"ipynb" | b"java" | b"jpeg" | b"jpg" | b"js"
+        | b"json" | b"jsonl" | b"jsx" | b"kt" | b"lock" | b"lua" | b"md" | b"mdx" | b"mjs" | b"pdf" | b"php"
+        | b"png" | b"pptx" | b"proto" | b"ps1" | b"py" | b"rb" | b"rs" | b"sh" | b"sql" | b"svg" | b"swift" | b"tf"
+        | b"toml" | b"ts" | b"tsx" | b"txt" | b"vue" | b"xlsx" | b"xml" | b"yaml" | b"yml"
+    )
+}
 
 /// Visits each run of 8 or more letters, digits and underscores that has a digit, an underscore
 /// or an inner capital.
 pub(crate) fn each_name<'t>(text: &'t str, mut visit: impl FnMut(&'t str)) {
-    let bytes = text.as_bytes();
-    let is_word = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
-    // A bit for each byte of a window finds the long words without a branch for every short one.
-    // That is nearly twice as fast as the best plain loop, and this runs over the whole history.
-    // Windows overlap, so that each byte is seen with the seven after it.
-    let mut done = 0;
-    for base in (0..bytes.len().saturating_sub(SHORTEST - 1)).step_by(WINDOW - SHORTEST) {
-        let letters = word_bits(&bytes[base..]);
-        let pairs = letters & letters >> 1;
-        let fours = pairs & pairs >> 2;
-        let mut eights = fours & fours >> 4;
-        while eights != 0 {
-            let start = base + eights.trailing_zeros() as usize;
-            eights &= eights.wrapping_add(eights & eights.wrapping_neg());
-            if start >= done {
-                done = start + SHORTEST + bytes[start + SHORTEST..].iter().take_while(is_word).count();
-                if !bytes[start].is_ascii_alphabetic() || !bytes[start + 1..done].iter().all(u8::is_ascii_lowercase) {
-                    visit(&text[start..done]);
-                }
-            }
-        }
+    if text.len() >= SHORTEST {
+        dispatch!(Level::new(), simd => each_name_with(simd, text, &mut visit));
     }
 }
 
-/// A bit for each letter, digit and underscore among the first bytes.
-fn word_bits(bytes: &[u8]) -> u64 {
-    let window: [u8; WINDOW] = bytes.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; WINDOW];
-        padded[..bytes.len()].copy_from_slice(bytes);
-        padded
-    });
-    dispatch!(Level::new(), simd => {
-        let bytes = u8x64::from_slice(simd, &window);
-        let is_letter = ((bytes | 0x20) - b'a').simd_lt(26);
-        (is_letter | (bytes - b'0').simd_lt(10) | bytes.simd_eq(b'_')).to_bitmask()
-    })
+/// A bit for each byte of a window finds the long words without a branch for every short one. That is
+/// several times as fast as the best plain loop, and this runs over the whole history.
+#[inline(always)]
+fn each_name_with<'t, S: Simd>(simd: S, text: &'t str, visit: &mut impl FnMut(&'t str)) {
+    let (bytes, mut done) = (text.as_bytes(), 0);
+    let is_word = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
+    // Windows overlap, so that each byte is seen with the seven after it.
+    for base in (0..bytes.len().saturating_sub(SHORTEST - 1)).step_by(WINDOW - SHORTEST) {
+        let window: [u8; WINDOW] = bytes[base..].first_chunk().copied().unwrap_or_else(|| {
+            let mut padded = [0; WINDOW];
+            padded[..bytes.len() - base].copy_from_slice(&bytes[base..]);
+            padded
+        });
+        let window = u8x64::from_slice(simd, &window);
+        let (letters, small) =
+            (((window | 0x20) - b'a').simd_lt(26).to_bitmask(), (window - b'a').simd_lt(26).to_bitmask());
+        let words = letters | ((window - b'0').simd_lt(10) | window.simd_eq(b'_')).to_bitmask();
+        let pairs = words & words >> 1;
+        let fours = pairs & pairs >> 2;
+        let mut eights = fours & fours >> 4;
+        while eights != 0 {
+            let bit = eights.trailing_zeros() as usize;
+            eights &= eights.wrapping_add(eights & eights.wrapping_neg());
+            let (start, length) = (base + bit, (words >> bit).trailing_ones() as usize);
+            if start < done {
+                continue;
+            }
+            let beyond = if bit + length < WINDOW { &[][..] } else { &bytes[base + WINDOW..] };
+            let beyond = &beyond[..beyond.iter().take_while(is_word).count()];
+            done = start + length + beyond.len();
+            let is_plain = letters >> bit & 1 == 1 && (small >> bit >> 1).trailing_ones() as usize + 1 == length;
+            if !is_plain || !beyond.iter().all(u8::is_ascii_lowercase) {
+                visit(&text[start..done]);
+            }
+        }
+    }
 }
 
 #[cfg(test)]

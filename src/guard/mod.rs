@@ -57,7 +57,6 @@ pub(crate) fn redact(program: &Program, request: &Request<'_>) -> Option<Redacte
 
 /// [`redact`] for a body that is no conversation in a known format, such as a batch or an upload. Nothing
 /// shows whose its texts are, so every guard takes all of them. One that is not JSON cannot be rewritten.
-
 pub(crate) fn redact_unknown(
     program: &Program,
     body: &[u8],

@@ -88,10 +88,13 @@ fn scan_with<S: Simd>(simd: S, bytes: &[u8]) -> Option<(usize, Measure)> {
 }
 
 /// Visits the place of each. Text has one every few words, too often for a search that starts anew each time.
+#[inline]
 pub(super) fn each_backslash(bytes: &[u8], mut visit: impl FnMut(usize)) {
     dispatch!(Level::new(), simd => {
         for at in (0..bytes.len()).step_by(CHUNK) {
-            each_bit(Chunk::new(simd, &bytes[at..]).equal(b'\\')).for_each(|bit| visit(at + bit));
+            for bit in each_bit(Chunk::new(simd, &bytes[at..]).equal(b'\\')) {
+                visit(at + bit);
+            }
         }
     });
 }

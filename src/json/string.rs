@@ -36,15 +36,26 @@ impl<'a> Escaped<'a> {
         if memchr::memchr(b'\\', bytes).is_none() {
             return Cow::Borrowed(self.0);
         }
-        let (mut text, mut done) = (String::with_capacity(bytes.len()), 0);
-        each_backslash(bytes, |at| {
-            if at >= done {
-                let (character, width) = unescape(&bytes[at..]);
-                text.push_str(&self.0[done..at]);
-                text.push(character.unwrap_or(char::REPLACEMENT_CHARACTER));
-                done = at + width;
-            }
-        });
+        /// Most stretches between escapes are short. To copy this much and cut it back is quicker than to copy a length that varies.
+        const STRIDE: usize = 64;
+        let (mut text, mut done) = (String::with_capacity(bytes.len() + STRIDE), 0);
+        each_backslash(
+            bytes,
+            #[inline(always)]
+            |at| {
+                if at >= done {
+                    let (character, width) = unescape(&bytes[at..]);
+                    let length = text.len() + at - done;
+                    match self.0.get(done..done + STRIDE).filter(|_| at - done <= STRIDE) {
+                        Some(stride) => text.push_str(stride),
+                        None => text.push_str(&self.0[done..at]),
+                    }
+                    text.truncate(length);
+                    text.push(character.unwrap_or(char::REPLACEMENT_CHARACTER));
+                    done = at + width;
+                }
+            },
+        );
         text.push_str(&self.0[done..]);
         Cow::Owned(text)
     }
@@ -73,16 +84,26 @@ impl<'a> Escaped<'a> {
 /// No character means half a surrogate pair.
 #[inline(always)]
 pub(super) fn unescape(bytes: &[u8]) -> (Option<char>, usize) {
-    let character = match bytes.get(1) {
-        Some(b'n') => '\n',
-        Some(b't') => '\t',
-        Some(b'r') => '\r',
-        Some(b'b') => '\u{8}',
-        Some(b'f') => '\u{c}',
-        Some(b'u') => return unescape_unicode(bytes),
-        other => char::from(other.copied().unwrap_or(b'\\')),
+    const LETTERS: [u8; 128] = {
+        let (mut table, mut byte) = ([0; 128], 0);
+        while byte < 128 {
+            table[byte as usize] = match byte {
+                b'n' => b'\n',
+                b't' => b'\t',
+                b'r' => b'\r',
+                b'b' => 0x8,
+                b'f' => 0xc,
+                other => other,
+            };
+            byte += 1;
+        }
+        table
     };
-    (Some(character), 2)
+    // A table spares the processor a guess at each escape's letter.
+    match bytes.get(1).copied().unwrap_or(b'\\') {
+        b'u' => unescape_unicode(bytes),
+        letter => (Some(char::from(LETTERS[usize::from(letter & 0x7f)] & 0x7f)), 2),
+    }
 }
 
 fn unescape_unicode(bytes: &[u8]) -> (Option<char>, usize) {

@@ -8,7 +8,7 @@ use crate::session::Bookmark;
 
 /// A smaller request is read whole in less time than it takes to find its bookmark.
 const SMALLEST_BYTES: usize = 32 << 10;
-/// Each bookmark holds a copy of a request.
+/// Each bookmark holds a copy of a request, and what has been worked out from it.
 const ALL_BYTES: usize = 128 << 20;
 const MOST: usize = 256;
 

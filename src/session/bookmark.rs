@@ -21,6 +21,8 @@ pub(crate) struct Place {
     carried: Carried,
     /// How many nodes the next reading shares with the last, if it continues that one.
     settled: usize,
+    /// About how much memory all that takes.
+    bytes: usize,
 }
 
 impl Place {
@@ -31,13 +33,15 @@ impl Place {
         work: impl FnOnce(&mut CachedDocument<'_>) -> T,
     ) -> Result<T, InputError> {
         let carried = std::mem::take(&mut self.carried);
-        self.reading.read(input, format, |document, shared| {
+        let done = self.reading.read(input, format, |document, shared| {
             let mut document =
                 CachedDocument::after(document, carried, if shared.continues_previous { self.settled } else { 0 });
             let done = work(&mut document);
             (self.carried, self.settled) = (document.into_carried(), shared.settled);
             done
-        })
+        });
+        self.bytes = self.reading.bytes() + self.carried.bytes();
+        done
     }
 }
 
@@ -56,7 +60,7 @@ impl Bookmark {
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.input.reading.earlier_request().len() + self.redacted.reading.earlier_request().len()
+        self.input.bytes + self.redacted.bytes
     }
 }
 

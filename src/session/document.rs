@@ -1,25 +1,25 @@
 //! What is worked out from a document when first needed, and then serves every request and policy.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use oxc_index::IndexVec;
 
 use super::Memo;
-use crate::conversation::mentions::{FirstMentions, Mentions};
+use super::first_mentions::FirstMentions;
+use crate::conversation::mentions::Mentions;
 use crate::conversation::quotes::{self, Quoters};
-use crate::conversation::{Builder, CallId, Document, Format, Message, NodeId};
+use crate::conversation::{Ancestry, Builder, CallId, Document, Format, Message, NodeId};
 use crate::pricing::Calibration;
 use crate::state::{self, Fingerprints};
 
 pub(crate) struct CachedDocument<'a> {
     pub document: Document<'a>,
     fingerprints: OnceCell<Fingerprints>,
-    /// The first of those, where an earlier request has worked them out.
+    /// The first of the fingerprints, where an earlier request has worked them out.
     known_fingerprints: Cell<Fingerprints>,
-    /// One for each kind of [`Mentions`], and likewise the first of those.
-    mentions: [OnceCell<FirstMentions>; 2],
-    known_mentions: [Cell<FirstMentions>; 2],
-
+    /// One for each kind of [`Mentions`].
+    mentions: RefCell<[FirstMentions; 2]>,
+    ancestry: OnceCell<Ancestry>,
     pub memo: Memo,
     quoters: OnceCell<Quoters>,
     calls: OnceCell<IndexVec<CallId, OnceCell<Message<'static>>>>,
@@ -34,21 +34,20 @@ pub(super) struct Carried {
     memo: Memo,
 }
 
+impl Carried {
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.fingerprints.raw[..])
+            + self.mentions.iter().map(FirstMentions::bytes).sum::<usize>()
+            + self.memo.bytes()
+    }
+}
+
 impl<'a> CachedDocument<'a> {
     pub fn new(document: Document<'a>) -> Self {
-        let (fingerprints, known_fingerprints, mentions, known_mentions, memo, quoters, calls, tokens_per_char) =
+        let (fingerprints, known_fingerprints, mentions, ancestry, memo, quoters, calls, tokens_per_char) =
             Default::default();
-        Self {
-            document,
-            fingerprints,
-            known_fingerprints,
-            mentions,
-            known_mentions,
-            memo,
-            quoters,
-            calls,
-            tokens_per_char,
-        }
+        Self { document, fingerprints, known_fingerprints, mentions, ancestry, memo, quoters, calls, tokens_per_char }
     }
 
     /// A document with no message, for a text that no reader has claimed.
@@ -78,17 +77,14 @@ impl<'a> CachedDocument<'a> {
         if shared > 0 {
             memo.open(&cached.document);
         }
-        Self { known_mentions: mentions.map(Cell::new), memo, ..cached }
+        Self { mentions: mentions.into(), memo, ..cached }
     }
 
     /// As far as it is worked out.
     pub(super) fn into_carried(self) -> Carried {
-        let mut known = self.known_mentions.map(Cell::into_inner).into_iter();
         Carried {
             fingerprints: self.fingerprints.into_inner().unwrap_or_else(|| self.known_fingerprints.into_inner()),
-            mentions: self
-                .mentions
-                .map(|whole| whole.into_inner().into_iter().chain(known.next()).next().unwrap_or_default()),
+            mentions: self.mentions.into_inner(),
             memo: self.memo,
         }
     }
@@ -97,10 +93,10 @@ impl<'a> CachedDocument<'a> {
         self.fingerprints.get_or_init(|| state::fingerprints(&self.document, self.known_fingerprints.take()))
     }
 
-    /// What a node is the first in its history to mention, with a space after each.
-    pub fn first_mentions(&self, node: NodeId, mentions: Mentions) -> &str {
-        let extend = || self.known_mentions[mentions as usize].take().extended(mentions, &self.document);
-        self.mentions[mentions as usize].get_or_init(extend).lists.get(node).map_or("", String::as_str)
+    /// Reads what a node is the first in its history to mention, with a space after each.
+    pub fn first_mentions<T>(&self, node: NodeId, mentions: Mentions, read: impl FnOnce(&str) -> T) -> T {
+        let ancestry = || self.ancestry.get_or_init(|| Ancestry::new(&self.document));
+        read(self.mentions.borrow_mut()[mentions as usize].of(node, mentions, &self.document, ancestry))
     }
 
     /// The replies that repeat something from a node, on whichever branch.

@@ -108,6 +108,19 @@ impl Memo {
         }
     }
 
+    /// About how much memory it takes.
+    pub(super) fn bytes(&self) -> usize {
+        let answer = |entry: &(SlotNumber, Answer, Box<[Lookup]>)| {
+            let edits = if let Answer::Rewrite(Rewrite::Changed(edits)) = &entry.1 { &edits[..] } else { &[] };
+            let text =
+                |edit: &BlockEdit| if let BlockEdit::Text(text) = edit { text.escaped().source().len() } else { 0 };
+            size_of_val(entry) + size_of_val(edits) + edits.iter().map(text).sum::<usize>()
+        };
+        let tables = self.0.borrow();
+        let rows = tables.nodes.iter().chain(&tables.calls);
+        rows.map(|row| size_of_val(row) + row.list.iter().map(answer).sum::<usize>()).sum()
+    }
+
     pub fn is_open(&self) -> bool {
         !self.0.borrow().nodes.is_empty()
     }

@@ -6,6 +6,7 @@
 
 mod bookmark;
 mod document;
+mod first_mentions;
 mod memo;
 mod reading;
 

@@ -40,6 +40,12 @@ impl ReadingCache {
         self.earlier.as_ref().map_or(&[], |earlier| earlier.borrow_owner())
     }
 
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let Some(earlier) = &self.earlier else { return 0 };
+        earlier.borrow_owner().capacity() + earlier.borrow_dependent().as_ref().map_or(0, |it| it.builder.bytes())
+    }
+
     /// Reads the input as [`document`](read::document) does, and works on the document.
     pub fn read<T>(
         &mut self,
@@ -71,6 +77,7 @@ impl ReadingCache {
 
         let mut copy = earlier.map_or_else(Vec::new, EarlierRequest::into_owner);
         copy.truncate(shared_bytes);
+        copy.reserve_exact(input.len() - shared_bytes);
         copy.extend_from_slice(&input[shared_bytes..]);
         let mut done = None;
         // The new checkpoint goes where these two requests part. The next request is likely to share

@@ -125,7 +125,9 @@ fn bytes_within(guess: Option<&[u8]>, characters: impl Iterator<Item = char>, mu
 }
 
 pub(crate) fn grep(text: &str, pattern: &Pattern, extent: Extent) -> String {
-    let mut found = text.lines().filter(|line| pattern.is_match(line)).collect::<Vec<_>>().join("\n");
+    // One more line than is wanted shows that the last wanted one is not the text's end.
+    let most = if let Extent::Lines(lines) = extent { lines.saturating_add(1) } else { usize::MAX };
+    let mut found = text.lines().filter(|line| pattern.is_match(line)).take(most).collect::<Vec<_>>().join("\n");
     found.truncate(start_length(&found, extent));
     found
 }

@@ -54,7 +54,7 @@ impl Scope<'_> {
     pub fn saved_path(&self, index: ItemIndex) -> Option<String> {
         let item = &self.draft.items[index];
         let archive = self.request.archive.filter(|_| item.is_message() && item.content().length() > 0)?;
-        let conversation = (archive.conversation)(&self.inheritance?.lineage)?;
+        let conversation = (archive.conversation)(self.inheritance?.lineage)?;
         if item.edits.is_none() {
             return self.file_for(&conversation, index, "");
         }

@@ -81,14 +81,16 @@ impl Scope<'_> {
         extent: Extent,
     ) -> Cow<'static, str> {
         let item = &self.draft.items[subject.item];
-        let list = self.request.cached.first_mentions(item.node, mentions);
-        if item.is_message() && matches!(within, Excerpted::Item(content) if content.edits.is_none()) {
-            return excerpt::words(&list, extent).to_owned().into();
-        }
-        // The list is of the original, and must not bring back what an edit has redacted.
-        let (text, mut left) = (within.text(), foldhash::HashSet::default());
-        mentions.each(&text, |word| _ = left.insert(word));
-        let list: String = list.split_inclusive(' ').filter(|word| left.contains(word.trim_end())).collect();
-        excerpt::words(&list, extent).to_owned().into()
+        let is_original = item.is_message() && matches!(within, Excerpted::Item(content) if content.edits.is_none());
+        self.request.cached.first_mentions(item.node, mentions, |list| {
+            if is_original || list.is_empty() {
+                return excerpt::words(list, extent).to_owned().into();
+            }
+            // The list is of the original, and must not bring back what an edit has redacted.
+            let (text, mut left) = (within.text(), foldhash::HashSet::default());
+            mentions.each(&text, |word| _ = left.insert(word));
+            let list: String = list.split_inclusive(' ').filter(|word| left.contains(word.trim_end())).collect();
+            excerpt::words(&list, extent).to_owned().into()
+        })
     }
 }

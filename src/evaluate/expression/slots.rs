@@ -14,11 +14,13 @@ use crate::session::{Answer, Lookup, Row};
 /// A slot, with the item and its revision unless the term is the same for every item.
 type Question = (SlotNumber, Option<(ItemIndex, u32)>);
 
+/// A value, and the facts that were looked up for it.
+type Kept = (Known<Value<'static>>, Vec<Lookup>);
+
 /// What one scope has worked out.
 #[derive(Default)]
 pub(super) struct WorkedOut {
-    /// Each with the facts that were looked up for it.
-    values: RefCell<HashMap<Question, (Known<Value<'static>>, Vec<Lookup>)>>,
+    values: RefCell<HashMap<Question, Kept>>,
     revisions: Cell<u32>,
     pub estimate: OnceCell<Estimate>,
     lookups: RefCell<Vec<Lookup>>,

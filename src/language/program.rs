@@ -165,6 +165,11 @@ impl Effect {
         self.actions.iter().any(|action| matches!(action.target, Target::Whole) && !action.may_tidy)
     }
 
+    /// Whether it keeps the ends of an item's own text, and does nothing else with that text.
+    pub fn only_cuts(&self) -> bool {
+        self.actions.iter().all(|action| matches!(action.target, Target::Whole) && action.text.is_cut())
+    }
+
     pub fn patterns(&self) -> impl Iterator<Item = (&Action, &Pattern)> {
         self.actions.iter().filter_map(|action| match &action.target {
             Target::Matches(pattern) => Some((action, &**pattern)),
@@ -298,6 +303,21 @@ impl Term {
                 (tidies(then) && takes(condition, true)) || (tidies(otherwise) && takes(condition, false))
             }
             Operation::Template(parts) => parts.iter().any(tidies),
+            _ => false,
+        }
+    }
+
+    fn is_cut(&self) -> bool {
+        match self.operation() {
+            Operation::Call(Function::Head | Function::Tail | Function::Ending, arguments) => {
+                matches!(arguments[0].operation(), Operation::Fact(Fact::Text))
+            }
+            Operation::Template(parts) => {
+                let is_notice =
+                    |part: &Self| !matches!(part.operation(), Operation::Call(..) | Operation::Json(_)) || !part.costly;
+                parts.iter().any(Self::is_cut) && parts.iter().all(|part| part.is_cut() || is_notice(part))
+            }
+            Operation::Choice { then, otherwise, .. } => then.is_cut() && otherwise.is_cut(),
             _ => false,
         }
     }

@@ -142,10 +142,11 @@ fn what_cannot_be_redacted_is_refused_and_the_rest_passes() {
 
 #[test]
 fn on_a_full_disk_a_guard_runs_and_a_first_sight_edit_waits() {
+    const CUT: &str = r#"rule cut { select results | where not sent and text contains "log" replace with "{head(9 chars)} of {size}" }"#;
     let scene = Scene::new();
     scene.write(
         "first.prune",
-        &format!("{} rule vault {{ select results | where not sent replace with drop([\"pin\"]) }}", GUARDS[0]),
+        &format!("{} rule vault {{ select results | where not sent replace with drop([\"pin\"]) }} {CUT}", GUARDS[0]),
     );
     let proxy = with_full_disk(&scene);
     let body = |result: &str| {
@@ -155,6 +156,7 @@ fn on_a_full_disk_a_guard_runs_and_a_first_sight_edit_waits() {
     };
     assert_eq!((proxy.post(MESSAGES, body("ok")).status().as_u16(), scene.count("[key]")), (200, 1));
     assert_eq!(proxy.post(MESSAGES, body(&json!({"owner": "A", "pin": "9".repeat(2000)}).to_string())).status(), 503);
+    assert_eq!([2, 2000].map(|lines| proxy.post(MESSAGES, body(&"a log line ".repeat(lines))).status()), [503, 200]);
 }
 
 #[test]

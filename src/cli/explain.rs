@@ -124,9 +124,7 @@ fn rule_lines(rule: &RuleDecision) -> Vec<String> {
         rule.edits.len()
     )];
     if rule.kind == RuleKind::Redaction {
-        lines.push(
-            "  it only replaces matches, so it also reaches text beside results and before a compaction".to_owned(),
-        );
+        lines.push("  it is a redaction, so it also reaches text beside results and before a compaction".to_owned());
     }
     if rule.is_until_about_size {
         let kind = if rule.condition.is_some() {

@@ -43,8 +43,8 @@ static SEPARATORS: LazyLock<Regex> =
 
 fn each_reference<'t>(text: &'t str, visit: &mut impl FnMut(&'t str)) {
     let mut done = 0;
-    if memchr::memchr2(b'\\', 0x1b, text.as_bytes()).is_some() {
-        let is_json = text.contains("\":");
+    let is_json = memchr::memchr(b'\\', text.as_bytes()).is_some() && text.contains("\":");
+    if is_json || memchr::memchr(0x1b, text.as_bytes()).is_some() {
         for found in SEPARATORS.find_iter(text) {
             let separates = found.as_str().starts_with('\x1b') || (is_json && found.as_str() != r"\\");
             if separates {

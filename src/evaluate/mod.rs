@@ -109,9 +109,12 @@ pub(crate) fn evaluate<'v>(
     let Start { outline, lineage, draft } = carried.unwrap_or_else(|| Start::new(program, request, records));
     let inheritance = Inheritance::of(&outline, &lineage);
     let archive = request.archive.zip(inheritance).and_then(|(archive, _)| (archive.conversation)(&lineage));
-    request.cached.memo.rest_on(Premises { program: program.serial_number, archive });
-
     let clock = Clock::new(request, inheritance, &draft);
+    let scope = Scope::new(program, request, inheritance, &clock, &draft);
+    let open_guards = program.guards.iter().map(|guard| scope.is_open(guard)).collect();
+    request.cached.memo.rest_on(Premises { program: program.serial_number, archive, open_guards });
+    drop(scope);
+
     let decisions = Decisions::opening(request, &draft, clock.idle);
     let mut run = Run { program, request, inheritance, clock: &clock, draft, decisions };
     run.follow_policy(lineage.novelty);

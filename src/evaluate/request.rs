@@ -143,7 +143,7 @@ impl<'v> Request<'v> {
         if self.model_is_guessed { None } else { self.model_id.map(|id| pricing::plain_id(id).into()) }
     }
 
-    /// For its record.
+    /// The sender, time, binding and cache entry for the request's record.
     pub fn dispatch(&self, program: &Program) -> Dispatch {
         let sender = Digest::quick(&[&program.digest.0, self.upstream.as_bytes()].concat());
         let cache = CacheEntry { model: self.cache_owner(), used: self.now, lifetime: Some(self.cache_lifetime) };
@@ -169,7 +169,7 @@ impl<'v> Request<'v> {
         self.model.demands_thinking == Some(false) && !self.refused_kinds.has(ItemKind::Thinking)
     }
 
-    /// Whether the model is known not to, so that thinking which earlier requests removed must come back.
+    /// Whether the model is known to refuse a reply without its thinking, so that removed thinking must come back.
     /// On a model that binds, such thinking would be stale.
     pub fn demands_thinking(&self) -> bool {
         let is_demanded = self.model.demands_thinking == Some(true) || self.refused_kinds.has(ItemKind::Thinking);

@@ -27,7 +27,7 @@ pub(super) struct Run<'r, 'v> {
 }
 
 impl Run<'_, '_> {
-    /// The draft cannot change while the scope lives, so nothing that the scope works out goes stale.
+    /// The draft is fixed while the scope lives. Only the scope's `progress` moves, with each edit that a rule proposes.
     pub fn scope(&self) -> Scope<'_> {
         Scope::new(self.program, self.request, self.inheritance, self.clock, &self.draft)
     }
@@ -94,6 +94,7 @@ impl Run<'_, '_> {
     fn commit(&mut self, rule: &Rule, proposals: Vec<Proposal>, decision: &mut RuleDecision) {
         let edited: Vec<ItemIndex> = proposals.iter().map(|(item, _)| *item).collect();
         decision.edits.reserve_exact(edited.len());
+        self.draft.new_edits.reserve(edited.len());
         for (item, edits) in proposals {
             let (size_before, images_before) = (self.draft.bulk(item).size, self.draft.items[item].content().images());
             self.draft.rewrite(item, edits);
@@ -131,7 +132,8 @@ fn propose(
     if selected.is_empty() {
         return Vec::new();
     }
-    let (draft, restraints, mut proposals) = (scope.draft, Restraints::new(scope, rule, reach, selected), Vec::new());
+    let (draft, restraints, mut proposals) =
+        (scope.draft, Restraints::new(scope, rule, reach, selected), Vec::with_capacity(selected.len()));
     let replaces_whole = rule.effect.replaces_whole();
     for (reached, &item) in selected.iter().enumerate() {
         let (subject, name) = (scope.subject(item), draft.name(item));

@@ -25,7 +25,7 @@ struct Lowering<'p> {
 struct NodeUses<'p> {
     term: &'p Term,
     count: usize,
-    /// The different ones among its uses.
+    /// Each of the different surroundings in which the term is used.
     surroundings: Vec<Surroundings>,
 }
 
@@ -91,7 +91,7 @@ impl<'p> Lowering<'p> {
         }
     }
 
-    /// A node's parts are visited again in new surroundings, but each `is_new_use` only the first time.
+    /// Counts a use of `term` if it `is_new_use`. Its parts are walked once in each surroundings, and counted on the first walk.
     fn visit(&mut self, term: &'p Term, around: Surroundings, is_new_use: bool) {
         let index = *self.by_identity.entry(term.identity()).or_insert(self.nodes.len());
         let is_first_visit = index == self.nodes.len();
@@ -113,7 +113,7 @@ impl<'p> Lowering<'p> {
 }
 
 impl NodeUses<'_> {
-    /// Whether one rule would work the term out more than once for the same item, or the same for each item.
+    /// Whether one rule would work the term out twice for an item, or get the same value for every item.
     fn is_asked_again(&self) -> bool {
         let Self { term, count, surroundings } = self;
         let is_per_match = surroundings.iter().any(|around| around.is_per_match);

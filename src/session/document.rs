@@ -73,14 +73,14 @@ impl<'a> CachedDocument<'a> {
         }
         mentions.iter_mut().for_each(|mentions| mentions.truncate(shared));
         memo.truncate(shared);
-        // The first request may well be the only one.
+        // The memo opens only once a conversation goes on. For a single request it would be wasted work.
         if shared > 0 {
             memo.open(&cached.document);
         }
         Self { mentions: mentions.into(), memo, ..cached }
     }
 
-    /// As far as it is worked out.
+    /// The hashes, mentions and memo that are worked out so far, for the next request.
     pub(super) fn into_carried(self) -> Carried {
         Carried {
             fingerprints: self.fingerprints.into_inner().unwrap_or_else(|| self.known_fingerprints.into_inner()),
@@ -110,7 +110,7 @@ impl<'a> CachedDocument<'a> {
         calls[call].get_or_init(|| self.document.calls[call].as_message(call))
     }
 
-    /// By all the usage that the document reports.
+    /// The rate as calibrated on all the usage that the document reports.
     pub fn tokens_per_char(&self) -> Option<f64> {
         *self.tokens_per_char.get_or_init(|| Calibration::of(&self.document).tokens_per_char())
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::conversation::{BlockEdit, CallId, Document, NodeId};
 use crate::language::program::SlotNumber;
 
-/// It has no rows, and so remembers nothing, until a host that expects more requests has [opened](Memo::open) it.
+/// Remembered answers, one row for each item. It stores nothing until [`Memo::open`] is called.
 #[derive(Default)]
 pub(crate) struct Memo(RefCell<Tables>);
 
@@ -28,13 +28,16 @@ pub(crate) struct Premises {
     pub program: u64,
     /// The conversation, if there is an archive whose paths name it.
     pub archive: Option<String>,
+    /// Whether each guard runs, which can depend on the model. An edit holds the guards' work.
+    pub open_guards: Vec<bool>,
 }
 
 /// The item that an answer is about.
 #[derive(Clone, Copy)]
 pub(crate) enum Row {
     Node(NodeId),
-    Call(CallId),
+    /// With the node of its result, on which `error` and `outcome` depend.
+    Call(CallId, Option<NodeId>),
 }
 
 type Edits = Option<Arc<[BlockEdit]>>;
@@ -43,13 +46,16 @@ type Edits = Option<Arc<[BlockEdit]>>;
 struct Answers {
     /// The item's edits when the answers were worked out.
     edits: Edits,
+    /// A call's result at that time.
+    result: Option<NodeId>,
     /// Each question, with its answer and the facts that were looked up for it.
     list: Vec<(SlotNumber, Answer, Box<[Lookup]>)>,
 }
 
 #[derive(Clone)]
 pub(crate) enum Answer {
-    Truth(bool),
+    /// `None` if it is unknown.
+    Truth(Option<bool>),
     /// The item's keys in a join. `None` if one is unknown.
     Key(Option<Arc<str>>),
     Rewrite(Rewrite),
@@ -93,7 +99,7 @@ impl Memo {
         tables.calls.resize_with(document.calls.len(), Answers::default);
     }
 
-    /// Keeps the rows of the first nodes. An answer about a call can depend on its result, which may not be among them.
+    /// Keeps the rows of the first nodes. The calls' rows all go, since a call's result may not be among those nodes.
     pub(super) fn truncate(&mut self, nodes: usize) {
         self.0.get_mut().nodes.truncate(nodes);
         self.0.get_mut().calls.clear();
@@ -148,12 +154,12 @@ impl Memo {
         work: impl FnOnce(&mut Vec<(SlotNumber, Answer, Box<[Lookup]>)>) -> T,
     ) -> Option<T> {
         let mut tables = self.0.borrow_mut();
-        let answers = match row {
-            Row::Node(node) => tables.nodes.get_mut(node)?,
-            Row::Call(call) => tables.calls.get_mut(call)?,
+        let (answers, result) = match row {
+            Row::Node(node) => (tables.nodes.get_mut(node)?, None),
+            Row::Call(call, result) => (tables.calls.get_mut(call)?, result),
         };
-        if answers.edits.as_ref().map(Arc::as_ptr) != edits.as_ref().map(Arc::as_ptr) {
-            *answers = Answers { edits: edits.clone(), list: Vec::new() };
+        if (answers.edits.as_ref().map(Arc::as_ptr), answers.result) != (edits.as_ref().map(Arc::as_ptr), result) {
+            *answers = Answers { edits: edits.clone(), result, list: Vec::new() };
         }
         Some(work(&mut answers.list))
     }

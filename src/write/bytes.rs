@@ -14,7 +14,8 @@ pub(crate) struct Patch {
 
 /// The patches that turn the input into this draft, in order.
 pub(crate) fn patches(draft: &Draft<'_>) -> Result<Vec<Patch>, Error> {
-    let mut splicer = Splicer { source: draft.document.text, patches: Vec::new(), deleted: Vec::new() };
+    let mut splicer =
+        Splicer { source: draft.document.text, patches: Vec::with_capacity(draft.edited_items), deleted: Vec::new() };
     for item in &draft.items {
         if let Some(edits) = item.edits.as_ref().filter(|edits| !says_the_same(item.message, edits)) {
             splicer.item(item.message, edits);

@@ -9,9 +9,10 @@ fn captures(pattern: &str, text: &str) -> Vec<String> {
     Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].to_owned()).collect()
 }
 
-/// The folders, in the order of the guide's table.
+/// The folders, in the order of the guide's first table.
 fn stages() -> Vec<String> {
-    captures(r"(?m)^\| `(\w+)/` \|", &fs::read_to_string("docs/architecture.md").unwrap())
+    let guide = fs::read_to_string("docs/architecture.md").unwrap();
+    captures(r"(?m)^\| `(\w+)/` \|", guide.split("\n## ").next().unwrap())
 }
 
 /// Each file of a stage, without its comments and its unit tests.

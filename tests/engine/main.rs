@@ -39,6 +39,7 @@ mod policy_tests;
 mod recorded;
 mod sessions;
 mod shapes;
+mod slots;
 mod stored;
 mod strings;
 mod stuck;

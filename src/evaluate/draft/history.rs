@@ -20,7 +20,7 @@ impl<'v> Draft<'v> {
         let mut draft = Self {
             document,
             messages: IndexVec::with_capacity(nodes.len()),
-            items: IndexVec::with_capacity(nodes.len() / 2 + 1),
+            items: IndexVec::with_capacity(nodes.len()),
             first_read,
             first_thought_read: first_read,
             total: Bulk::default(),

@@ -17,7 +17,7 @@ pub(crate) struct Item<'v> {
     pub number: u32,
     pub index: MessageIndex,
     pub node: NodeId,
-    /// What it holds. For a part of a reply, that is not the reply.
+    /// The item's content: its own message, one made for a call, or `NOTHING` for thinking.
     pub message: &'v Message<'v>,
     /// How many replies, prompts and complete turns the history has up to it.
     pub replies: u32,

@@ -84,7 +84,7 @@ pub(super) struct Views {
     pub joins: RefCell<HashMap<SlotNumber, JoinIndex>>,
     /// The protections that have held something.
     pub proven: RefCell<HashSet<SlotNumber>>,
-    /// So many first messages have no bound thinking.
+    /// The number of leading messages that are known to have no bound thinking.
     pub unbound: Cell<usize>,
 }
 

@@ -37,7 +37,7 @@ impl Scope<'_> {
         if kind != ItemKind::Call && rule.effect.is_volatile() {
             return compute();
         }
-        // The room is the one thing that may have changed since the answer was remembered.
+        // A remembered edit was held against its own request's room for growth, so it is held against this one's too.
         match self.remembered(item, rule.slot, || Answer::Rewrite(compute())) {
             Answer::Rewrite(Rewrite::Changed(edits)) if self.is_overgrown(self.draft.items[item].content(), &edits) => {
                 Rewrite::Skipped(self.too_long())

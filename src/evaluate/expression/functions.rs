@@ -32,7 +32,8 @@ impl Scope<'_> {
             |index| known(if let Operation::Regex(it) = argument(index)?.operation() { Some(it) } else { None });
         let paths =
             |index| known(if let Operation::Paths(it) = argument(index)?.operation() { Some(it) } else { None });
-        let selected = || argument(0).map(|selection| self.select(selection, &Among::read(self.draft)));
+        let select = |selection| self.progress.before_the_edits(|| self.select(selection, &Among::read(self.draft)));
+        let selected = || argument(0).map(select);
         let mentions = |mentions| {
             Ok::<_, super::Unknown>(self.first_mentions(known(subject)?, excerpted()?, mentions, extent(1)?))
         };
@@ -69,7 +70,7 @@ impl Scope<'_> {
 
     /// Taking out markup can join the pieces of a secret, which an excerpt could then cut in two again.
     fn stripped(&self, text: &str, strip: fn(&str) -> String, subject: Option<&Subject<'_>>) -> String {
-        // Without an item this is a condition, and may be one of a guard's own.
+        // Without a subject, the term may be a guard's own gate, and asking for the open guards would never end.
         masked(&strip(text), text, subject.into_iter().flat_map(|_| self.open_guards()))
     }
 

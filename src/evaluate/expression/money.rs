@@ -17,6 +17,7 @@ pub(crate) struct Progress {
 /// The running sums of a rule's edits. An edit that lengthens its item frees a negative amount.
 #[derive(Clone, Copy, Default)]
 struct Pending {
+    edits: usize,
     freed_size: f64,
     freed_billed: f64,
     /// The sum of what each edit frees times its item's age.
@@ -30,11 +31,23 @@ impl Progress {
         let (before, after) = (draft.bulk(item), draft.bulk_with(item, Some(edits)));
         let freed = before.billed as f64 - after.billed as f64;
         self.pending.update(|sums| Pending {
+            edits: sums.edits + 1,
             freed_size: sums.freed_size + before.size as f64 - after.size as f64,
             freed_billed: sums.freed_billed + freed,
             freed_by_age: sums.freed_by_age + freed * f64::from(draft.age(item)),
             first_change: sums.first_change.or(Some(draft.items[item].index)),
         });
+    }
+
+    pub(super) fn edits(&self) -> usize {
+        self.pending.get().edits
+    }
+
+    /// Does some work as if the rule had proposed nothing yet.
+    pub(super) fn before_the_edits<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (pending, done) = (self.pending.take(), work());
+        self.pending.set(pending);
+        done
     }
 
     pub fn freed_size(&self) -> f64 {

@@ -6,13 +6,14 @@ use std::cell::{Cell, OnceCell, RefCell};
 use foldhash::HashMap;
 
 use super::money::Estimate;
-use super::{Known, Scope, Subject, Value};
+use super::{Known, Scope, Subject, Value, known};
 use crate::evaluate::ItemIndex;
 use crate::language::program::{ItemKind, Slot, SlotNumber, Term};
 use crate::session::{Answer, Lookup, Row};
 
-/// A slot, with the item and its revision unless the term is the same for every item.
-type Question = (SlotNumber, Option<(ItemIndex, u32)>);
+/// A slot, with the item and its revision unless the term is the same for every item, and with the
+/// number of the rule's edits so far if the term can read them.
+type Question = (SlotNumber, Option<(ItemIndex, u32)>, usize);
 
 /// A value, and the facts that were looked up for it.
 type Kept = (Known<Value<'static>>, Vec<Lookup>);
@@ -40,15 +41,18 @@ impl Scope<'_> {
         let Some(subject) = subject.filter(|subject| slot.for_the_session && subject.revision == 0) else {
             return compute();
         };
-        let answer =
-            self.remembered(subject.item, slot.number, || Answer::Truth(matches!(compute(), Ok(Value::Boolean(true)))));
-        Ok(Value::Boolean(matches!(answer, Answer::Truth(true))))
+        let truth = || compute().ok().map(|value| matches!(value, Value::Boolean(true)));
+        match self.remembered(subject.item, slot.number, || Answer::Truth(truth())) {
+            Answer::Truth(truth) => known(truth.map(Value::Boolean)),
+            _ => compute(),
+        }
     }
 
     fn once(&self, slot: Slot, term: &Term, subject: Option<&Subject<'_>>) -> Known<Value<'static>> {
         let about =
             subject.filter(|_| term.costly && !term.is_shared).map(|subject| Subject { found: None, ..*subject });
-        let question = (slot.number, about.map(|subject| (subject.item, subject.revision)));
+        let edits = if term.costly && term.volatile && !term.is_shared { self.progress.edits() } else { 0 };
+        let question = (slot.number, about.map(|subject| (subject.item, subject.revision)), edits);
         if !self.worked_out.values.borrow().contains_key(&question) {
             let worked_out = self.apart(|| self.compute(term, about.as_ref()).map(Value::into_owned));
             self.worked_out.values.borrow_mut().insert(question, worked_out);
@@ -64,11 +68,13 @@ impl Scope<'_> {
     /// The session's answer to a question about an item as the draft has it, or else the computed one.
     #[inline]
     pub fn remembered(&self, item: ItemIndex, question: SlotNumber, compute: impl FnOnce() -> Answer) -> Answer {
-        let (item, memo) = (&self.draft.items[item], &self.request.cached.memo);
+        let (index, item, memo) = (item, &self.draft.items[item], &self.request.cached.memo);
         let row = match item.kind {
             _ if !memo.is_open() => return compute(),
             ItemKind::Thinking => return compute(),
-            ItemKind::Call => Row::Call(item.message.calls[0]),
+            ItemKind::Call => {
+                Row::Call(item.message.calls[0], self.draft.partner(index).map(|result| self.draft.items[result].node))
+            }
             _ => Row::Node(item.node),
         };
         if let Some(answer) = memo.get(row, &item.edits, question, &mut self.worked_out.lookups.borrow_mut()) {

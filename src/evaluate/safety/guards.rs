@@ -141,8 +141,11 @@ impl<'s> Replacing<'s> {
 impl<'s> Scope<'s> {
     /// The guards whose conditions hold for this request.
     pub(in crate::evaluate) fn open_guards(&self) -> impl Iterator<Item = &'s Guard> {
-        let is_open = |guard: &&Guard| guard.gates.iter().all(|(gate, wanted)| self.truth(gate, None) == *wanted);
-        self.program.guards.iter().filter(is_open)
+        self.program.guards.iter().filter(|guard| self.is_open(guard))
+    }
+
+    pub(in crate::evaluate) fn is_open(&self, guard: &Guard) -> bool {
+        guard.gates.iter().all(|(gate, wanted)| self.truth(gate, None) == *wanted)
     }
 
     /// Whether a guard's selection holds an item. Such a selection judges each item alone.

@@ -19,7 +19,12 @@ impl Scope<'_> {
             ItemKind::Thinking => !matches!(self.remove_thinking(item), Rewrite::Changed(_)),
             // A whole replacement nearly always changes something, and is not worth working out before it is wanted.
             ItemKind::Prompt | ItemKind::Result if rule.effect.replaces_whole() => false,
-            _ => matches!(self.rewrite(rule, item), Rewrite::Unchanged),
+            _ => {
+                // The item may not be selected, so its size must not count against the request's growth.
+                let (has_overgrown, rewrite) = (self.draft.has_overgrown.get(), self.rewrite(rule, item));
+                self.draft.has_overgrown.set(has_overgrown);
+                matches!(rewrite, Rewrite::Unchanged)
+            }
         };
         let may_matter = |item| {
             !was_edited(item)

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::evaluate::{Draft, ItemIndex, Scope};
 use crate::language::program::{ItemKind, Kinds, SlotNumber, Term};
 
-/// So many newest items are not examined. In a short history it would be more work than it saves.
+/// So many of the newest items are always candidates, since to shortlist a short history costs more than it saves.
 const NEWEST: usize = if cfg!(test) { 4 } else { 128 };
 
 /// The items that a selection is taken from: some listed ones, and then all in a range.
@@ -69,7 +69,7 @@ impl Among<'_> {
     }
 }
 
-/// How far a view of a draft has kept up with it.
+/// How many of a draft's items and changes a shortlist or a join's index has taken in.
 #[derive(Default)]
 pub(super) struct ViewPosition {
     items: usize,

@@ -127,7 +127,7 @@ pub(crate) struct RuleDecision {
     pub depth: usize,
     pub name: Arc<str>,
     pub description: Option<Arc<str>>,
-    /// It tells of the rule's guards. Its other clauses, if it has any, get a decision of their own.
+    /// The decision is about the rule's guards. Its other clauses, if it has any, get a decision of their own.
     #[serde(rename = "guard", skip_serializing_if = "std::ops::Not::not")]
     pub is_guard: bool,
     #[serde(skip)]

@@ -57,7 +57,7 @@ impl Checker<'_> {
             Function::Size | Function::Count => typed.is_running = false,
             Function::Names | Function::References => {
                 typed.needs.item = Some(location.clone());
-                typed.term.costly = true;
+                (typed.term.costly, typed.term.is_shared) = (true, false);
             }
             _ => {}
         }

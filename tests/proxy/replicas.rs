@@ -158,12 +158,12 @@ fn a_record_of_another_format_version_is_reported_and_not_misread() {
     let (scene, redis) = (Scene::new(), Redis::start());
     let agent = Agent::after(3, &scene.eager_proxy(&["--store", &redis.url]));
     for key in redis.keys() {
-        let newer = redis.ask::<String>(&["GET", &key]).unwrap().replace("\"version\":2", "\"version\":3");
+        let newer = redis.ask::<String>(&["GET", &key]).unwrap().replace("\"version\":3", "\"version\":4");
         redis.ask::<()>(&["SET", &key, &newer]).unwrap();
     }
     let proxy = scene.eager_proxy(&["--store", &redis.url]);
     assert_eq!(proxy.post(MESSAGES, agent.body()).status(), 503);
-    proxy.logged("a record has format version 3, and this release reads up to version 2");
+    proxy.logged("a record has format version 4, and this release reads up to version 3");
 }
 
 #[test]

@@ -27,6 +27,8 @@ pub(crate) struct Request<'v> {
     pub refused_kinds: Kinds,
     /// The provider has just called this request's thinking stale.
     pub has_stale_thinking: bool,
+    /// The document is this request and no more, and not a log or a conversation that is played again.
+    pub is_whole_document: bool,
     pub tip: Tip,
     pub now: Option<Milliseconds>,
     /// Overrides what the state or the document says.
@@ -76,6 +78,7 @@ impl<'v> Request<'v> {
         let has_no_body = (document.is_log && document.format != Format::Requests) || document.format == Format::Pi;
         Self {
             now: Some(time::since_epoch(options.now.unwrap_or_else(SystemTime::now))),
+            is_whole_document: !document.is_log,
             idle: options.idle.map(time::milliseconds),
             model_is_guessed: options.model.is_none() && has_no_body,
             ..Self::for_model(cached, options, model_id, options.models.find(model_id))
@@ -101,6 +104,7 @@ impl<'v> Request<'v> {
             upstream: "",
             refused_kinds: Kinds::default(),
             has_stale_thinking: false,
+            is_whole_document: false,
             tip: document.tip,
             now: None,
             idle: None,

@@ -19,7 +19,8 @@ pub(super) fn mend_opening(ledger: &Ledger, policy: &Policy, request: Request<'_
     let keys: Vec<Key> = opening.iter().map(|node| request.identity.fingerprints()[*node].key).collect();
     let (mut damaged, mut has_mended) = (ledger.search(now).damaged_among(&keys), false);
     for (node, _) in opening.into_iter().zip(keys).filter(|(_, key)| damaged.remove(key)) {
-        let (earlier, search) = (Request { tip: Some(node), archive: None, ..request }, ledger.search(now));
+        let (earlier, search) =
+            (Request { tip: Some(node), archive: None, is_whole_document: false, ..request }, ledger.search(now));
         let Bookkeeping { lineage, new_records } = policy.decide(&earlier, Some(&search)).bookkeeping;
         has_mended |= matches!(search.save(&lineage, &new_records), Saved::Yes);
     }

@@ -300,3 +300,14 @@ fn thinking_goes_once_when_a_new_guard_reaches_text_that_no_edit_holds() {
         steps.extend([signed_reply(&parse(sent.as_bytes())), prompt("And?")]);
     }
 }
+
+#[test]
+fn a_secret_in_a_later_message_costs_a_replay_no_thinking() {
+    let mut steps = vec![prompt("Hello.")];
+    for said in ["Go on.", "And?", SECRET, "Well?"] {
+        steps.extend([signed_reply(&anthropic(&steps)), prompt(said)]);
+    }
+    let input = anthropic(&steps).to_string();
+    let snapshot = Replay::new(input.as_bytes(), &cold()).unwrap().snapshot(&guard());
+    assert!(snapshot.contains("keys: #3") && !snapshot.contains("thinking"), "{snapshot}");
+}

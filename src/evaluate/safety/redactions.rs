@@ -99,9 +99,9 @@ fn loose(redacted: &Redacted, draft: &Draft<'_>) -> Vec<MessageIndex> {
 
 impl Run<'_, '_> {
     /// Drops the thinking that was signed over other redactions than today's, where no edit would show that.
-    /// A log's requests are all replayed under one policy.
+    /// A replay needs none of this, since all its requests have the same guards.
     fn follow_loose_redactions(&mut self) {
-        let Some(inheritance) = self.inheritance.filter(|_| !self.request.document.is_log) else { return };
+        let Some(inheritance) = self.inheritance.filter(|_| self.request.is_whole_document) else { return };
         let loose = self.request.redacted.map_or_else(Vec::new, |redacted| loose(redacted, &self.draft));
         self.draft.loose_redactions = loose.len();
         let Some(answered) = inheritance.answered() else { return };

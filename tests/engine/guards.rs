@@ -307,7 +307,9 @@ fn a_secret_in_a_later_message_costs_a_replay_no_thinking() {
     for said in ["Go on.", "And?", SECRET, "Well?"] {
         steps.extend([signed_reply(&anthropic(&steps)), prompt(said)]);
     }
-    let input = anthropic(&steps).to_string();
-    let snapshot = Replay::new(input.as_bytes(), &cold()).unwrap().snapshot(&guard());
-    assert!(snapshot.contains("keys: #3") && !snapshot.contains("thinking"), "{snapshot}");
+    let lost =
+        r#"rule lost { select prompts | where not sent and count(thinking | where edited) > 0 replace with "-" }"#;
+    let (input, policy) = (anthropic(&steps).to_string(), Policy::compile(&format!("{} {lost}", GUARDS[0])).unwrap());
+    let snapshot = Replay::new(input.as_bytes(), &cold()).unwrap().snapshot(&policy);
+    assert!(snapshot.contains("keys: #3") && !snapshot.contains("lost"), "{snapshot}");
 }

@@ -60,9 +60,9 @@ pub(crate) enum Reach {
     Everything,
     /// Only what no model has seen, for the reason given.
     Unsent(&'static str),
-    /// The same, but a redaction reaches everything.
+    /// Only what no model has seen, except that a redaction reaches everything.
     UnsentOrRedacted(&'static str),
-    /// The same, less the prompts: some clients put the whole history into one.
+    /// Only results that no model has seen, and what a redaction reaches. Some clients put the whole history into a new prompt.
     UnsentResultsOrRedacted(&'static str),
     /// Only what a redaction reaches.
     Redactions(&'static str),

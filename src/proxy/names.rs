@@ -179,7 +179,8 @@ impl<'r> Naming<'r> {
         Self { names, ledger, context, sender: envelope.sender, names_user: envelope.names_user, name, visit }
     }
 
-    /// A request without a message has none. Nor has a token count or a compaction whose conversation is not known.
+    /// The name of the request's conversation. `None` for a request without a message, and for a token count
+    /// or a compaction whose conversation is not known.
     pub fn name(&self, lineage: &Lineage) -> Option<String> {
         self.name.get_or_init(|| self.choose(lineage)).clone()
     }

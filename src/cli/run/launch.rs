@@ -15,7 +15,7 @@ use crate::cli::output::{self, Failure};
 use crate::error::Error;
 use crate::proxy::{Detour, Route};
 
-/// These name a company's proxy.
+/// The environment variables that name a company's HTTP proxy.
 pub(super) const PROXY_VARIABLES: [&str; 6] =
     ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
 

@@ -12,9 +12,10 @@ use crate::conversation::Content;
 use crate::evaluate::ItemIndex;
 use crate::evaluate::edit::blocks::is_blank;
 use crate::evaluate::expression::{Found, Scope, Subject};
+use crate::evaluate::selection::kinds_of;
 use crate::json::{self, Text};
 use crate::language::guard::Guard;
-use crate::language::program::{ItemKind, Operation, Term};
+use crate::language::program::{Operation, Term};
 use crate::language::vocabulary::Fact;
 
 /// A mask is never longer than its match, so no limit on growth stops it.
@@ -152,8 +153,7 @@ impl<'s> Scope<'s> {
     fn holds(&self, selection: &Term, subject: &Subject<'_>) -> bool {
         let kind = self.draft.items[subject.item].kind;
         match selection.operation() {
-            Operation::Fact(Fact::Results) => kind == ItemKind::Result,
-            Operation::Fact(Fact::Prompts) => matches!(kind, ItemKind::Prompt | ItemKind::Aside),
+            Operation::Fact(source @ (Fact::Results | Fact::Prompts)) => kinds_of(*source).has(kind),
             Operation::Union(left, right) => self.holds(left, subject) || self.holds(right, subject),
             Operation::Where(from, condition) => self.holds(from, subject) && self.truth(condition, Some(subject)),
             Operation::Choice { condition, then, otherwise } => {

@@ -138,7 +138,7 @@ impl Scope<'_> {
 }
 
 /// The kinds of item that a selection's source can hold.
-fn kinds_of(source: Fact) -> Kinds {
+pub(super) fn kinds_of(source: Fact) -> Kinds {
     Kinds::of(match source {
         Fact::Results => &[ItemKind::Result],
         Fact::Prompts => &[ItemKind::Prompt, ItemKind::Aside],
